@@ -1,0 +1,92 @@
+"""A CUDA GPU as a device: our .cu files, compiled by CuPy on first use."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+OLDEST_CAPABILITY = 75
+# The compiler must not fuse a*b+c on its own, or the twins would round differently. Write fmaf where meant.
+COMPILE_OPTIONS = ("-std=c++17", "--fmad=false")
+_DEFAULT_SHARED_BYTES = 48 * 1024
+
+Defines = tuple[tuple[str, int], ...]
+
+
+def read_source(file_name: str) -> str:
+    """A .cu file with our headers joined in, since CuPy's cache ignores the contents of included files."""
+    joined: set[str] = set()
+
+    def expand(name: str) -> str:
+        if name in joined:
+            return ""
+        joined.add(name)
+        text = files("swarmfs.kernels").joinpath(name).read_text(encoding="utf-8")
+        return re.sub(r'^#include "(.+)"$', lambda match: expand(match[1]), text, flags=re.MULTILINE)
+
+    return expand(file_name)
+
+
+def define_options(defines: Defines) -> tuple[str, ...]:
+    return tuple(f"-D{name}={value}" for name, value in defines)
+
+
+@cache
+def _compiled(index: int, file_name: str, name: str, defines: Defines) -> Any:
+    import cupy
+
+    with cupy.cuda.Device(index):
+        options = COMPILE_OPTIONS + define_options(defines)
+        return cupy.RawModule(code=read_source(file_name), options=options).get_function(name)
+
+
+class Cuda:
+    """One GPU. Use its arrays and kernels inside `with device.active()`."""
+
+    name = "cuda"
+
+    def __init__(self, index: int = 0) -> None:
+        import cupy
+
+        self.xp: Any = cupy
+        self.index = index
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.model: str = properties["name"].decode()
+        self.capability: int = 10 * properties["major"] + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
+
+    def active(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self.index)
+
+    def put(self, array: Any) -> Any:
+        return self.xp.asarray(np.ascontiguousarray(array))
+
+    def get(self, array: Any) -> np.ndarray:
+        return array.get()
+
+    def free_bytes(self) -> int:
+        return int(self.xp.cuda.Device(self.index).mem_info[0])
+
+    def kernel(self, file_name: str, name: str, **defines: int) -> Callable[..., None]:
+        """Returns `launch(grid, threads, *args, shared=0)`; keep it rather than ask again in a hot loop.
+
+        Arguments are contiguous device arrays, None for a null pointer, Python ints (passed as `int`)
+        and NumPy scalars of the exact C type. `shared` is the dynamic shared memory in bytes.
+        """
+        function = self._function(file_name, name, tuple(defines.items()))
+
+        def launch(grid: int | tuple[int, ...], threads: int, *args: Any, shared: int = 0) -> None:
+            if shared > _DEFAULT_SHARED_BYTES // 2 and shared > function.max_dynamic_shared_size_bytes:
+                function.max_dynamic_shared_size_bytes = self.shared_bytes - function.shared_size_bytes
+            typed = tuple([np.int32(arg) if type(arg) is int else arg for arg in args])
+            function(grid if isinstance(grid, tuple) else (grid,), (threads,), typed, shared_mem=shared)
+
+        return launch
+
+    def _function(self, file_name: str, name: str, defines: Defines) -> Any:
+        return _compiled(self.index, file_name, name, defines)

@@ -1,0 +1,44 @@
+"""The decorators that every numba kernel uses."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+
+_PACKAGE = __name__.rpartition(".")[0] + "."
+
+
+@cache
+def _callee_digest(module_name: str) -> str:
+    """A digest of the kernel modules that `module_name` imports from, directly or not."""
+    seen, pending = {module_name}, [module_name]
+    while pending:
+        for value in list(vars(sys.modules[pending.pop()]).values()):
+            origin = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+            if isinstance(origin, str) and origin.startswith(_PACKAGE) and origin not in seen:
+                seen.add(origin)
+                pending.append(origin)
+    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(seen - {module_name}))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a serial function that Python calls: cached on disk, and run without the GIL."""
+    # numba's cache watches only the function's own file, but names its entries by __qualname__.
+    function.__qualname__ += "_" + _callee_digest(function.__module__)
+    try:
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. Leaving out its Python wrapper shortens compilation."""
+    return numba.njit(
+        function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )

@@ -1,0 +1,22 @@
+"""How much host memory this process may still take."""
+
+import sys
+from pathlib import Path
+
+import psutil
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def free_host_bytes() -> int:
+    """The least of the machine's free memory, the container's, and the room under `ulimit -v`."""
+    free = psutil.virtual_memory().available
+    if sys.platform == "linux":
+        process = psutil.Process()
+        address_limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_limit != psutil.RLIM_INFINITY:
+            free = min(free, address_limit - process.memory_info().vms)
+        limit_file = _CGROUP / "memory.max"
+        if limit_file.exists() and (limit := limit_file.read_text().strip()).isdigit():
+            free = min(free, int(limit) - process.memory_info().rss)
+    return max(free, 0)

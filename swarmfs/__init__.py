@@ -1,0 +1,28 @@
+"""Wrapper feature selection by binary swarms."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0.dev0"
+
+# Names load on first use, so that `swarmfs --help` need not import scikit-learn or numba.
+_MODULES = {
+    "SwarmSelector": "swarmfs.selector.estimator",
+    "SubsetScorer": "swarmfs.scoring.subset_scorer",
+    "KNN": "swarmfs.scoring.knn",
+    "Forest": "swarmfs.scoring.forest",
+    "minimize": "swarmfs.search.minimize",
+    "nested_evaluate": "swarmfs.assessment.nested",
+    "read_table": "swarmfs.files",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'swarmfs' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.device import NoGpuError, open_gpu
+from tests.emulator import Emulator
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    """The GPU where there is one, else the host emulator."""
+    try:
+        return open_gpu()
+    except NoGpuError:
+        if shutil.which("g++") is None:
+            pytest.skip("needs a GPU, or g++ for the host emulator")
+        return Emulator()
+
+
+@pytest.fixture(params=["numba", "cuda"])
+def device(request):
+    """Runs a test on both twins."""
+    return Cpu(2) if request.param == "numba" else request.getfixturevalue("cuda")

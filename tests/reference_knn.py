@@ -1,0 +1,47 @@
+"""The plain k-NN that both twins must match."""
+
+import numpy as np
+
+
+def fused_multiply_add(a, b, c):
+    """float32 a*b + c, rounded once."""
+    product, c = a.astype(np.float64) * b, c.astype(np.float64)
+    total = product + c
+    # Rounding the float64 sum to odd keeps the second rounding, to float32, from going wrong.
+    share = total - product
+    lost = (product - (total - share)) + (c - share)
+    even = total.view(np.int64) % 2 == 0
+    return np.where((lost != 0) & even, np.nextafter(total, np.copysign(np.inf, lost)), total).astype("f4")
+
+
+def squared_distances(values, mask, job):
+    """The one definition of distance: float32, a fused multiply-add for each column in rising order."""
+    total = np.zeros((len(job.queries), len(job.references)), np.float32)
+    for column in values[mask]:
+        gap = column[job.queries, None] - column[job.references]
+        total = fused_multiply_add(gap, gap, total)
+    if job.query_ids is not None:
+        total[job.query_ids[:, None] == job.reference_ids] = np.inf
+    return total
+
+
+def predict(values, targets, n_classes, k, by_distance, mask, job):
+    """Class shares [queries, classes], or values [queries] if `n_classes` is 0.
+
+    Ties go to the earlier reference. With fewer than k references allowed, all of them vote. Sums run in
+    float64 over the neighbours in the order of the reference list.
+    """
+    answers = []
+    for distances in squared_distances(values, mask, job):
+        nearest = np.sort(np.argsort(distances, kind="stable")[:k])
+        nearest = nearest[np.isfinite(distances[nearest])]
+        lengths = np.sqrt(distances[nearest].astype(np.float64))
+        weights = np.ones(len(nearest))
+        if by_distance:
+            weights = (lengths == 0) * 1.0 if (lengths == 0).any() else 1 / lengths
+        total, weight_sum = np.zeros(n_classes) if n_classes else 0.0, 0.0
+        for weight, target in zip(weights, targets[job.references[nearest]], strict=True):
+            total = total + weight * (np.arange(n_classes) == target if n_classes else target)
+            weight_sum += weight
+        answers.append(total / (weight_sum or 1.0))
+    return np.array(answers)

@@ -1,0 +1,21 @@
+"""Every .cu file compiles with NVRTC. Each gives defaults for its -D settings, so that it can."""
+
+from importlib.resources import files
+
+import pytest
+
+from swarmfs.kernels.cuda import COMPILE_OPTIONS, read_source
+
+nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+SOURCES = sorted(path.name for path in files("swarmfs.kernels").iterdir() if path.name.endswith(".cu"))
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("file_name", SOURCES)
+def test_compiles(file_name, architecture):
+    _, program = nvrtc.nvrtcCreateProgram(read_source(file_name).encode(), file_name.encode(), 0, [], [])
+    options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch={architecture}")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
