@@ -1,0 +1,45 @@
+"""What the bit-matrix kernels share. bit_words.cuh is the twin."""
+
+from typing import Any
+
+from numba import float64, int64, types, uint32, uint64
+from numba.extending import intrinsic
+
+from swarmfs.kernels.counter import subkey
+from swarmfs.kernels.jit import helper
+
+
+@intrinsic
+def popcount(context: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.ctpop(args[0]), context.get_value_type(types.int64))
+
+    return types.int64(types.uint32), emit
+
+
+@intrinsic
+def lowest_bit(context: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.cttz(args[0], context.get_constant(types.boolean, False))
+        return builder.zext(place, context.get_value_type(types.int64))
+
+    return types.int64(types.uint32), emit
+
+
+@helper
+def live_bits(word: Any, n_bits: Any) -> Any:
+    """The bits of word number `word` that are not spare."""
+    return uint32((1 << min(int64(n_bits) - 32 * int64(word), 32)) - 1)
+
+
+@helper
+def row_key(seed: Any, stream: Any, particle: Any) -> Any:
+    return subkey(subkey(seed, stream), particle)
+
+
+@helper
+def unit(random: Any) -> Any:
+    """A float64 in [0, 1) from 64 random bits."""
+    return float64(int64(random >> uint64(11))) * 2.0**-53
