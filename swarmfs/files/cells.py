@@ -1,0 +1,113 @@
+"""Cells of text, and the numbers that they spell.
+
+All of a file's cells lie in one Arrow array. Each step is then one call, however wide the table is.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swarmfs.files.messages import ReadError, option, quoted
+from swarmfs.files.source import Layout
+
+BLANK, MISSING, DASH, NUMBER, WORD = range(5)
+
+_MISSING = ["?", "NA", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "-nan", "null", "NULL"]
+_SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"]
+# Missing among numbers, but values among words: a test result may be + or -.
+_DASHES = ["-", "--", "–", "—", ".", "None", "na"]
+_NUMBER = r"^[+-]?((\d+{0}?\d*|{0}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{1} '’\x{{a0}}\x{{202f}}]\d{{3}})+({0}\d*)?$"  # noqa: RUF001
+_FRACTION = r"^[+-]?\d*{0}\d+([eE][+-]?\d+)?$"
+_FRACTION_OR_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}{0}\d{{3}}$"
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
+class Cells:
+    """Rows of text, end to end. One last blank cell stands for those that a short row lacks."""
+
+    def __init__(self, path: str, rows: Iterable[tuple[int, Sequence[str]]], layout: Layout) -> None:
+        self.path = path
+        lines, lengths, chunks = [], [], []
+        pending: list[str] = []
+        skipped = set(layout.skip_lines)
+        for line, row in rows:
+            if row and line not in skipped:
+                lines.append(line)
+                lengths.append(len(row))
+                pending += row
+            if len(pending) > 100_000:
+                chunks.append(pa.array(pending, pa.large_string()))
+                pending = []
+        self.lines, self.lengths = np.array(lines, int), np.array(lengths, int)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.written = pa.concat_arrays([*chunks, pa.array([*pending, ""], pa.large_string())])
+        del chunks
+        self.text = pc.utf8_trim_whitespace(self.written)
+        self.numbers = np.full(len(self.text), np.nan)
+        self.kinds = np.full(len(self.text), WORD, np.int8)
+        markers = {BLANK: [""], MISSING: [*_MISSING, *_SPREADSHEET_ERRORS, *layout.missing], DASH: _DASHES}
+        for kind in (DASH, MISSING, BLANK):
+            self.kinds[np.asarray(pc.is_in(self.text, pa.array(markers[kind], pa.large_string())))] = kind
+        self.decimal = layout.decimal or self._find_decimal_mark()
+        self._parse(_NUMBER.format(f"[{self.decimal}]"), grouped=False)
+        if (self.kinds == WORD).any():
+            # Beside decimal commas, 1.234 may be a slip, so it has thousands only if the user says so.
+            thousands = "," if self.decimal == "." else "." if layout.decimal else ""
+            self._parse(_GROUPED.format(f"[{self.decimal}]", thousands), grouped=True)
+        marked_numbers = [float(marker) for marker in layout.missing if _is_float(marker)]
+        marked = np.isin(self.numbers, marked_numbers)  # -999 stands for -999.0 too
+        self.numbers[marked], self.kinds[marked] = np.nan, MISSING
+
+    def _parse(self, pattern: str, grouped: bool) -> None:
+        found = self.kinds == WORD
+        text = self.text.filter(found)
+        if grouped:  # this second pass sees few cells, so it can afford a typographic minus sign
+            text = pc.replace_substring(text, "−", "-")
+            pattern += "|" + _NUMBER.format(f"[{self.decimal}]")
+        spelled = matches(text, pattern)
+        found[found] = spelled
+        text = text.filter(spelled)
+        if grouped:
+            text = pc.replace_substring_regex(text, rf"[^\w+{self.decimal}-]", "")
+        if self.decimal == ",":
+            text = pc.replace_substring(text, ",", ".")
+        self.numbers[found], self.kinds[found] = text.cast(pa.float64()).to_numpy(), NUMBER
+
+    def _find_decimal_mark(self) -> str:
+        """The mark that more cells prove. 1,234 proves nothing: it may be a thousand."""
+        commas = matches(self.text, _FRACTION.format(","))
+        if not commas.any():
+            return "."
+        points = matches(self.text, _FRACTION.format("[.]"))
+        proofs = {
+            mark: (~matches(self.text.filter(found), _FRACTION_OR_THOUSANDS.format(f"[{mark}]"))).sum()
+            for mark, found in ((".", points), (",", commas))
+        }
+        if not any(proofs.values()):
+            cell = int(commas.argmax())
+            raise ReadError(
+                f"{self.path}, line {self.lines[np.searchsorted(self.starts, cell, 'right') - 1]}: the comma "
+                f"in {quoted(self.text[cell])} may mark decimals or thousands. "
+                f"Give the decimal mark, ',' or '.', as {option('decimal')}."
+            )
+        return max(proofs, key=proofs.__getitem__)
+
+    def grid(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """[rows, width] positions of cells."""
+        columns = np.arange(width)
+        inside = columns < self.lengths[rows, None]
+        return np.where(inside, self.starts[rows, None] + columns, len(self.text) - 1)
+
+    def strings(self, positions: np.ndarray) -> np.ndarray:
+        text = self.text.take(positions.ravel())
+        return text.to_numpy(zero_copy_only=False).reshape(positions.shape)
+
+
+def _is_float(text: str) -> bool:
+    return bool(matches(pa.array([text]), _NUMBER.format("[.]"))[0])

@@ -1,0 +1,51 @@
+"""Takes columns out of a source: as features for the models, or as the file has them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from swarmfs.files.messages import ReadError, listed, option
+from swarmfs.files.source import Source
+
+
+def features_of(
+    source: Source, columns: np.ndarray, rows: np.ndarray, categories: list[int]
+) -> tuple[pd.DataFrame | sparse.csr_matrix, list[str]]:
+    names = [source.names[column] for column in columns]
+    numeric_categories = [
+        column for column in np.intersect1d(categories, columns) if not source.is_text[column]
+    ]
+    if not source.is_sparse:
+        frame = source.frame(columns)
+        for column in numeric_categories:
+            frame[source.names[column]] = frame[source.names[column]].astype("category")
+        return frame.iloc[rows].reset_index(drop=True), names
+
+    # A matrix holds only numbers. Codes do for two categories, but would put more in a false order.
+    matrix = source.values[rows][:, columns]
+    many_codes = np.unique(matrix.indices[matrix.data > 1])
+    words = [column for column in columns[many_codes] if source.is_text[column]] + numeric_categories
+    if words:
+        raise ReadError(
+            f"{source.path}: a sparse table cannot hold features with more than two categories, such as "
+            f"{listed([source.names[column] for column in words])}. Leave them out with {option('drop')}, "
+            "or save the file in a dense format."
+        )
+    return matrix, names
+
+
+def as_written(source: Source, names: Sequence[str]) -> pd.DataFrame:
+    wanted = set(names)
+    source.refuse_duplicates(column for column, name in enumerate(source.names) if name in wanted)
+    positions = {name: column for column, name in enumerate(source.names)}
+    absent = [name for name in names if name not in positions]
+    for name in absent:
+        if not (source.absent_is_zero and re.fullmatch(r"x\d+", name)):
+            raise source.unknown(
+                name, f"one of {len(absent):,} that it lacks" if absent[1:] else "which is needed"
+            )
+    frame = source.written([positions[name] for name in names if name in positions])
+    return frame.reindex(columns=list(names), fill_value=0) if absent else frame
