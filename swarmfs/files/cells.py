@@ -20,7 +20,7 @@ _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?",
 _DASHES = ["-", "--", "–", "—", ".", "None", "na"]
 _NUMBER = r"^[+-]?((\d+{0}?\d*|{0}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{1} '’\x{{a0}}\x{{202f}}]\d{{3}})+({0}\d*)?$"  # noqa: RUF001
-_FRACTION = r"^[+-]?\d*{0}\d+([eE][+-]?\d+)?$"
+_FRACTION = r"^[+-]?(\d*|\d{{1,3}}([{1} ]\d{{3}})+)[{0}]\d+([eE][+-]?\d+)?$"
 _FRACTION_OR_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}{0}\d{{3}}$"
 
 
@@ -54,11 +54,14 @@ class Cells:
         markers = {BLANK: [""], MISSING: [*_MISSING, *_SPREADSHEET_ERRORS, *layout.missing], DASH: _DASHES}
         for kind in (DASH, MISSING, BLANK):
             self.kinds[np.asarray(pc.is_in(self.text, pa.array(markers[kind], pa.large_string())))] = kind
-        self.decimal = layout.decimal or self._find_decimal_mark()
+        self.decimal = layout.decimal or self._find_decimal_mark(layout.separator)
         self._parse(_NUMBER.format(f"[{self.decimal}]"), grouped=False)
         if (self.kinds == WORD).any():
-            # Beside decimal commas, 1.234 may be a slip, so it has thousands only if the user says so.
-            thousands = "," if self.decimal == "." else "." if layout.decimal else ""
+            thousands = ","
+            if self.decimal == ",":  # 1.234 may be a slip, unless the user or a cell like 1.234,5 vouches
+                thousands = (
+                    "." if layout.decimal or matches(self.text, r"^-?[\d.]+\.\d{3},\d+$").any() else ""
+                )
             self._parse(_GROUPED.format(f"[{self.decimal}]", thousands), grouped=True)
         marked_numbers = [float(marker) for marker in layout.missing if _is_float(marker)]
         marked = np.isin(self.numbers, marked_numbers)  # -999 stands for -999.0 too
@@ -79,21 +82,21 @@ class Cells:
             text = pc.replace_substring(text, ",", ".")
         self.numbers[found], self.kinds[found] = text.cast(pa.float64()).to_numpy(), NUMBER
 
-    def _find_decimal_mark(self) -> str:
+    def _find_decimal_mark(self, separator: str | None) -> str:
         """The mark that more cells prove. 1,234 proves nothing: it may be a thousand."""
-        commas = matches(self.text, _FRACTION.format(","))
-        if not commas.any():
+        commas = matches(self.text, _FRACTION.format(",", "."))
+        if not commas.any() and separator != ";":  # semicolons come from places where 1.234 is a thousand
             return "."
-        points = matches(self.text, _FRACTION.format("[.]"))
+        points = matches(self.text, _FRACTION.format(".", ","))
         proofs = {
             mark: (~matches(self.text.filter(found), _FRACTION_OR_THOUSANDS.format(f"[{mark}]"))).sum()
             for mark, found in ((".", points), (",", commas))
         }
-        if not any(proofs.values()):
-            cell = int(commas.argmax())
+        if not any(proofs.values()) and (commas | points).any():
+            cell = int((commas | points).argmax())
             raise ReadError(
-                f"{self.path}, line {self.lines[np.searchsorted(self.starts, cell, 'right') - 1]}: the comma "
-                f"in {quoted(self.text[cell])} may mark decimals or thousands. "
+                f"{self.path}, line {self.lines[np.searchsorted(self.starts, cell, 'right') - 1]}: "
+                f"{quoted(self.text[cell])} may have decimals or thousands. "
                 f"Give the decimal mark, ',' or '.', as {option('decimal')}."
             )
         return max(proofs, key=proofs.__getitem__)

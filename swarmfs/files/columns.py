@@ -125,6 +125,6 @@ def refuse_infinite(source: Source, columns: np.ndarray) -> None:
         row = np.isinf(source.dense(infinite[:1])).argmax()
         raise ReadError(
             f"{source.place(int(row), infinite[0])}: the value is infinite "
-            f"({counted(len(infinite), 'column')} with such values). Correct it, or leave the column out with "
-            f"{option('drop')}."
+            f"({counted(len(infinite), 'column')} with such values). Correct it, or leave the "
+            f"column out with {option('drop')}."
         )

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from swarmfs.files.grid import from_rows
@@ -23,7 +24,9 @@ def load_delimited(path: str, lines: list[str], layout: Layout) -> Source:
     separator = _SPELLED.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise ReadError(f"{path}: {option('separator')} takes one character, 'tab' or 'space'.")
-    return from_rows(path, _numbered_rows(path, lines, separator), layout)
+    source = from_rows(path, _numbered_rows(path, lines, separator), replace(layout, separator=separator))
+    source.ends_mid_line = not lines[-1].endswith(("\r", "\n"))
+    return source
 
 
 def _split(lines: list[str], separator: str, strict: bool) -> Any:

@@ -13,8 +13,7 @@ from swarmfs.files.source import Source
 
 def features_of(
     source: Source, columns: np.ndarray, rows: np.ndarray, categories: list[int]
-) -> tuple[pd.DataFrame | sparse.csr_matrix, list[str]]:
-    names = [source.names[column] for column in columns]
+) -> pd.DataFrame | sparse.csr_matrix:
     numeric_categories = [
         column for column in np.intersect1d(categories, columns) if not source.is_text[column]
     ]
@@ -22,7 +21,7 @@ def features_of(
         frame = source.frame(columns)
         for column in numeric_categories:
             frame[source.names[column]] = frame[source.names[column]].astype("category")
-        return frame.iloc[rows].reset_index(drop=True), names
+        return frame.iloc[rows].reset_index(drop=True)
 
     # A matrix holds only numbers. Codes do for two categories, but would put more in a false order.
     matrix = source.values[rows][:, columns]
@@ -34,7 +33,7 @@ def features_of(
             f"{listed([source.names[column] for column in words])}. Leave them out with {option('drop')}, "
             "or save the file in a dense format."
         )
-    return matrix, names
+    return matrix
 
 
 def as_written(source: Source, names: Sequence[str]) -> pd.DataFrame:

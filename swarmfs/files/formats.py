@@ -93,16 +93,15 @@ def _spelled(value: Any, decimal: str | None) -> str:
 def _excel(path: str, data: bytes, layout: Layout) -> Source:
     from python_calamine import CalamineWorkbook
 
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     names = book.sheet_names
-    numbered = {str(number): name for number, name in enumerate(names, 1)}
-    if layout.sheet is None:
-        name = next((name for name in names if book.get_sheet_by_name(name).start is not None), names[0])
-    else:
-        name = layout.sheet if layout.sheet in names else numbered.get(str(layout.sheet), "")
-    if name not in names:
+    by_key = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
+    if layout.sheet is not None and str(layout.sheet) not in by_key:
         raise ReadError(f"{path} has no sheet {quoted(layout.sheet)}. Its sheets are {listed(names, 20)}.")
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    for name in names if layout.sheet is None else [by_key[str(layout.sheet)]]:
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        if rows:
+            break
     text = ([_spelled(value, layout.decimal) for value in row] for row in rows)
     source = from_rows(
         path if len(names) == 1 else f"{path}, sheet {quoted(name)}", enumerate(text, 1), layout
@@ -127,7 +126,7 @@ def _parquet(path: str, data: bytes, layout: Layout) -> Source:
             table = table.set_column(column, table.field(column).name, table[column].cast(pa.float64()))
     frame = table.to_pandas(ignore_metadata=True, use_threads=False)
     if not layout.features_in_rows:
-        ids = {column: "the stored index" for column in range(len(index))}
+        ids = dict.fromkeys(range(len(index)), "the stored index")
         return from_frame(path, frame, ids=ids)
     rows = [table.column_names, *frame.to_numpy(object).tolist()]
     text = ([_spelled(value, ".") for value in row] for row in rows)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from swarmfs.files.cells import BLANK, DASH, NUMBER, WORD, Cells
-from swarmfs.files.header import count_title_rows, has_header
+from swarmfs.files.header import count_title_rows, has_header, numbers_samples
 from swarmfs.files.messages import ReadError, counted, option, quoted
 from swarmfs.files.source import Indices, Layout, Source, unused_name
 
@@ -37,7 +37,11 @@ def from_rows(path: str, numbered_rows: Iterable[tuple[int, Sequence[str]]], lay
     rows = rows[n_titles:]
 
     width, omits_corner = _measure(cells, rows, layout)
-    named = omits_corner or (has_header(cells, rows, width) if layout.header is None else bool(layout.header))
+    named = omits_corner or bool(layout.header)
+    if layout.header is None and not named:
+        named = (layout.features_in_rows and numbers_samples(cells, rows[0], width)) or has_header(
+            cells, rows, width
+        )
     grid = cells.grid(rows, width)
     if omits_corner:
         grid[0] = np.roll(grid[0], 1)
@@ -135,7 +139,8 @@ def _turned(
         cells,
         turned,
         names,
-        row_place=lambda row: f"sample {quoted(headings[samples[row]])} in {field_place(samples[row])}",
+        row_place=lambda row: f"{field_place(samples[row])} ({quoted(headings[samples[row]])})",
+        is_turned=True,
         column_place=lambda column: line_place(column - shift) if column >= shift else "the header",
         notes=notes,
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swarmfs.files.cells import BLANK, NUMBER, WORD, Cells
+from swarmfs.files.cells import BLANK, MISSING, NUMBER, WORD, Cells
 from swarmfs.files.messages import ReadError, listed, option
 from swarmfs.files.names import is_id_name, is_target_name
 
@@ -23,7 +23,8 @@ def count_title_rows(cells: Cells, rows: np.ndarray, filled: np.ndarray) -> int:
         if lacks_one_name and is_thin and kinds[0] != BLANK:
             below = cells.kinds[cells.grid(rows[count + 1 : count + 2], width)[0]]
             lacks_one_name = (below == NUMBER).any() and filled[count + 1] == typical
-        if not is_comment and (not is_thin or lacks_one_name or WORD not in kinds):
+        is_data = WORD not in kinds or (length == width and kinds[0] in (NUMBER, MISSING))
+        if not is_comment and (is_data or lacks_one_name or not is_thin):
             return count
     return 0
 
@@ -66,6 +67,14 @@ def has_header(cells: Cells, rows: np.ndarray, width: int) -> bool:
             f"{option('header')} to {cells.lines[rows[0]]} if it holds the names, or to 0 if there are none."
         )
     return False
+
+
+def numbers_samples(cells: Cells, row: int, width: int) -> bool:
+    """Where samples are columns: whether the row gives each a whole number of its own, after a heading."""
+    positions = cells.grid(np.array([row]), width)[0]
+    numbers = cells.numbers[positions[cells.kinds[positions] == NUMBER]]
+    are_serial = len(set(numbers)) == len(numbers) > 0 and (numbers == np.abs(np.rint(numbers))).all()
+    return bool(are_serial and cells.kinds[positions[0]] != NUMBER)
 
 
 def _outside(numbers: np.ndarray) -> np.ndarray:

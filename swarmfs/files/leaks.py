@@ -54,7 +54,7 @@ def find_leaks(
 
 
 def _ranges_apart(block: np.ndarray, sizes: np.ndarray, is_classes: bool) -> np.ndarray:
-    """Per column, whether no two of the target's values overlap in it. A quantity must also keep its order."""
+    """Per column, whether the target's values never overlap in it. A quantity must also keep its order."""
     starts = np.cumsum(sizes) - sizes
     low, high = np.fmin.reduceat(block, starts), np.fmax.reduceat(block, starts)
     if is_classes:

@@ -8,9 +8,9 @@ _WORD_BREAK = re.compile(r"[\s_.:-]+|(?<=[a-z])(?=[A-Z])")
 _THING = "(patient|subject|participant|sample|specimen|person|individual|record|customer|user|donor)"
 _NUMBER = "(id|no|nr|num|number|code|name|#)"
 _IDENTITY = re.compile(
-    rf"id|uu?id|id (ref|no|number)|{_THING}( ?{_NUMBER})*|(case|row|serial) ?{_NUMBER}|id {_THING}"
+    rf"id|[gu]u?id|mrn|id (ref|no|number)|{_THING}( ?{_NUMBER})*|(case|row|serial) ?{_NUMBER}|id {_THING}"
 )
-_COUNTER = re.compile(r"index|idx|row|no|nr|obs|#|s no|unnamed \d+|level 0|index level \d+")
+_COUNTER = re.compile(r"index|idx|row|no|nr|num|number|obs|#|s no|unnamed \d+|level 0|index level \d+")
 
 
 def _words(name: str) -> str:

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from swarmfs.files.columns import find_ids, refuse_infinite, refuse_stray_words
 from swarmfs.files.features import as_written, features_of
 from swarmfs.files.formats import load
-from swarmfs.files.leaks import find_leaks
+from swarmfs.files.join import join
 from swarmfs.files.messages import ReadError, counted, listed, option, quoted
 from swarmfs.files.source import Layout, Source, count_cells, matching
+from swarmfs.files.summary import summarise
 from swarmfs.files.table import Table
-from swarmfs.files.target import choose_target, join, label_values, refuse_conflicts
+from swarmfs.files.target import LabelSource, Outcome, find_outcome
 
 Names = str | Iterable[str]
-_DROPPED = "as asked"
 
 
 def read_table(
@@ -50,7 +49,7 @@ def read_table(
 
     Parameters
     ----------
-    target : the column to predict. By default, the one that the format or an obvious name marks, else the last.
+    target : the column to predict. By default the format or an obvious name marks it, or it is the last.
     group : the column whose rows must stay together in a split, such as a patient's visits.
     drop : names or glob patterns of columns to leave out.
     not_id : names or patterns of features that were taken for IDs.
@@ -76,104 +75,48 @@ def read_table(
         format, features_in_rows, sheet, matrix, separator, decimal, header, skipped, encoding, markers
     )
     source = load(os.fspath(path), layout, target)
-    left_out = dict.fromkeys(_select(source, drop, "drop"), _DROPPED)
-    categories = _select(source, nominal, "nominal", optional=_as_list(target) if labels else [])
-    forced = _select(source, not_id, "not_id") + categories
+    nominal = _as_list(nominal)
+    dropped = _select(source, _as_list(drop), "drop")
+    label_file = None if labels is None else _load_labels(os.fspath(labels), layout, target)
+    categories = _select(source, nominal, "nominal", label_file.names if label_file else ())
+    forced = {*_select(source, _as_list(not_id), "not_id"), *categories}
     ids = {column: why for column, why in find_ids(source).items() if column not in forced}
-    n_missing = count_cells(source.values, np.isnan)
-    for column in source.unnamed if len(source.unnamed) < len(source.names) else ():
-        if n_missing[column] > source.n_rows / 2:
-            left_out.setdefault(column, "no name and few values")
 
-    # `owner` is the file that holds the target, and `owner_rows` its row for each row of the data.
-    owner, owner_rows, keys = source, np.arange(source.n_rows), []
-    if labels is not None:
-        owner = load(os.fspath(labels), Layout(encoding=encoding, missing=markers), target)
-        our_key, their_key, owner_rows = join(source, ids, owner, id_column)
+    label_source = LabelSource(source, np.arange(source.n_rows))
+    if label_file is not None:
+        our_key, their_key, label_rows = join(source, ids, label_file, id_column)
+        label_source = LabelSource(label_file, label_rows, their_key)
         ids.setdefault(our_key, "the ID that joins the labels")
-        keys = [their_key]
         source.notes.append(
-            f"Labels come from {owner.path}, whose {quoted(owner.names[their_key])} matches "
-            f"{quoted(source.names[our_key])} in {counted((owner_rows >= 0).sum(), 'row')}."
+            f"Labels come from {label_file.path}, whose {quoted(label_file.names[their_key])} matches "
+            f"{quoted(source.names[our_key])} in {counted((label_rows >= 0).sum(), 'row')}."
         )
     elif id_column is not None:
         ids.setdefault(source.find(id_column, "id_column"), "an ID, as asked")
 
-    group_owner = owner if group in owner.names and group not in source.names else source
-    group_columns = [] if group is None else [group_owner.find(group, "group")]
-    taken = {*keys, *(group_columns if group_owner is owner else ()), *(left_out if owner is source else ())}
-    target_column, how = choose_target(owner, target, taken, ids if owner is source else find_ids(owner))
-    target_name = owner.names[target_column]
-    if group_owner is owner and target_column in group_columns:
-        raise ReadError(f"{owner.path}: {quoted(target_name)} cannot be both the target and the group.")
-    is_nominal = any(matching(pattern, [target_name]) for pattern in _as_list(nominal))
-    if not is_nominal:
-        refuse_stray_words(owner, np.array([target_column]))
-    refuse_infinite(owner, np.array([target_column]))
-    for column in [target_column, *(group_columns if group_owner is owner else ())] if keys else ():
-        refuse_conflicts(owner, keys[0], column)
-
-    all_labels = label_values(owner, target_column)
-    rows = np.flatnonzero((owner_rows >= 0) & all_labels.notna().to_numpy()[owner_rows])
-    if not len(rows):
-        raise ReadError(f"{owner.path}: the target, {quoted(target_name)}, is missing in every row.")
-    y = _tidy(all_labels.iloc[owner_rows[rows]])
-    groups = None
-    if group_columns:
-        groups = _groups(group_owner, group_columns[0], owner_rows[rows] if group_owner is owner else rows)
-
-    roles = {*([target_column] if owner is source else ()), *(group_columns if group_owner is source else ())}
-    values = source.values if len(rows) == source.n_rows else source.values[rows]
-    n_missing = count_cells(values, np.isnan)
-    left_out = dict.fromkeys(np.flatnonzero(n_missing == len(rows)).tolist(), "no values") | ids | left_out
-    left_out |= {
-        column: "the target's name" for column, name in enumerate(source.names) if name == target_name
-    }
-    source.refuse_duplicates(
-        column for column in range(len(source.names)) if left_out.get(column) != _DROPPED
+    left_out = dict.fromkeys(_margin_notes(source), "no name and few values") | dict.fromkeys(
+        dropped, "as asked"
     )
-    left_out = {column: why for column, why in sorted(left_out.items()) if column not in roles}
-    columns = np.setdiff1d(np.arange(len(source.names)), np.array([*left_out, *roles], int))
-    if not len(columns):
-        gone = [f"{source.names[column]}: {why}" for column, why in left_out.items()]
-        raise ReadError(
-            f"{source.path} has no features beside the target, {quoted(target_name)}. "
-            + (
-                f"Left out: {listed(gone)}; see {option('not_id')}."
-                if gone
-                else f"Check {option('separator')}."
-            )
-        )
+    outcome = find_outcome(source, label_source, target, group, nominal, left_out, ids)
+    source.refuse_duplicates(sorted(set(range(len(source.names))) - set(dropped)))
+    id_columns = [column for column in ids if column not in left_out and column not in outcome.columns]
+    columns, left_out = _feature_columns(source, outcome, ids | left_out)
     refuse_stray_words(source, np.setdiff1d(columns, np.array(categories, int)))
     refuse_infinite(source, columns)
-    X, feature_names = features_of(source, columns, rows, categories)
 
-    id_columns = [column for column in ids if left_out.get(column) == ids[column]]
-    is_text = source.is_text[columns] | np.isin(columns, categories)
-    summary = {
-        "path": os.fspath(path),
-        "layout": asdict(layout),
-        "n_rows": len(rows),
-        "n_features": len(feature_names),
-        "n_text_features": int(is_text.sum()),
-        "sparse": sparse.issparse(X),
-        "target": target_name,
-        "target_chosen": how,
-        "group": group_owner.names[group_columns[0]] if group_columns else None,
-        "n_groups": None if groups is None else len(set(groups)),
-        "id_columns": [source.names[column] for column in id_columns],
-        "left_out": [{"column": name, "reason": "annotates the features"} for name in source.annotations]
-        + [{"column": source.names[column], "reason": why} for column, why in left_out.items()],
-        "n_rows_dropped": source.n_rows - len(rows),
-        "n_missing_cells": int(n_missing[columns].sum()),
-        "missing_cells": {source.names[j]: int(n_missing[j]) for j in columns[n_missing[columns] > 0]},
-        "notes": source.notes,
-        "warnings": _repeated_ids(source, id_columns, rows) if groups is None else [],
-    }
-    _add_target_facts(summary, y, is_nominal, values[:, columns], is_text, [source.names[j] for j in columns])
-    id_frame = source.written(id_columns).iloc[rows].reset_index(drop=True)
-    reader = partial(as_written, source)
-    return Table(X, y, groups, feature_names, target_name, summary["group"], id_frame, rows, summary, reader)
+    summary = summarise(source, outcome, columns, categories, left_out, id_columns)
+    return Table(
+        X=features_of(source, columns, outcome.rows, categories),
+        y=outcome.y,
+        groups=outcome.groups,
+        feature_names=[source.names[column] for column in columns],
+        target_name=outcome.target_name,
+        group_name=outcome.group_name,
+        ids=source.written(id_columns).iloc[outcome.rows].reset_index(drop=True),
+        rows=outcome.rows,
+        summary={"path": os.fspath(path), "layout": asdict(layout), **summary},
+        _read_columns=partial(as_written, source),
+    )
 
 
 def read_columns(
@@ -188,7 +131,8 @@ def read_columns(
     options = Layout(**layout)
     source = load(os.fspath(path), replace(options, missing=_as_list(options.missing)))
     wanted = source.names if names is None else list(names)
-    id_names = [source.names[column] for column in find_ids(source)] if with_ids else []
+    ids = find_ids(source) if with_ids else {}
+    id_names = [source.names[column] for column in ids if column not in source.target_candidates]
     return as_written(source, [name for name in id_names if name not in wanted] + wanted)
 
 
@@ -198,64 +142,45 @@ def _as_list(names: Any) -> list[str]:
     return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
-def _select(source: Source, patterns: Names, keyword: str, optional: Sequence[str] = ()) -> list[int]:
+def _select(source: Source, patterns: list[str], keyword: str, elsewhere: Sequence[str] = ()) -> list[int]:
     """A pattern that matches nothing is refused: a misspelled `drop` would leave a leak in."""
     columns = []
-    for pattern in _as_list(patterns):
+    for pattern in patterns:
         found = matching(pattern, source.names)
-        if found or not matching(pattern, [*source.annotations, *optional]):
+        if found or not matching(pattern, [*source.annotations, *elsewhere]):
             columns += found or [source.find(pattern, keyword)]
     return columns
 
 
-def _tidy(values: pd.Series) -> np.ndarray:
-    """Labels that were floats only because some were missing become integers again."""
-    array = values.to_numpy(copy=True)
-    is_whole = array.dtype.kind == "f" and ((array % 1 == 0) & (np.abs(array) <= 2**53)).all()
-    return array.astype(np.int64) if is_whole else array
+def _load_labels(path: str, layout: Layout, target: str | None) -> Source:
+    try:
+        return load(path, Layout(encoding=layout.encoding, missing=layout.missing), target)
+    except ReadError as error:
+        raise ReadError(f"{error} (A labels file takes no options but encoding and missing.)") from error
 
 
-def _groups(source: Source, column: int, rows: np.ndarray) -> np.ndarray:
-    values = label_values(source, column).iloc[rows]
-    if values.isna().any():
+def _margin_notes(source: Source) -> list[int]:
+    """Columns with no heading and a remark here and there, as people leave beside a table."""
+    if len(source.unnamed) in (0, len(source.names)):
+        return []
+    n_missing = count_cells(source.values, np.isnan)
+    return [column for column in source.unnamed if n_missing[column] > source.n_rows / 2]
+
+
+def _feature_columns(
+    source: Source, outcome: Outcome, left_out: dict[int, str]
+) -> tuple[np.ndarray, dict[int, str]]:
+    """The features, and every other column but the target and group, with the reason."""
+    empty = count_cells(source.values[outcome.rows], np.isnan) == len(outcome.rows)
+    copies = [column for column, name in enumerate(source.names) if name == outcome.target_name]
+    left_out = dict.fromkeys(np.flatnonzero(empty).tolist(), "no values") | left_out
+    left_out |= dict.fromkeys(copies, "the labels file has the target of this name")
+    left_out = {column: why for column, why in sorted(left_out.items()) if column not in outcome.columns}
+    columns = np.setdiff1d(np.arange(len(source.names)), np.array([*left_out, *outcome.columns], int))
+    if not len(columns):
+        gone = listed([f"{source.names[column]}: {why}" for column, why in left_out.items()])
+        hint = f"Left out: {gone}; see {option('not_id')}." if gone else f"Check {option('separator')}."
         raise ReadError(
-            f"{source.place(rows[values.isna().argmax()], column)}: the group is missing "
-            f"({counted(values.isna().sum(), 'such row')}). Every labelled row needs one."
+            f"{source.path} has no features beside the target, {quoted(outcome.target_name)}. {hint}"
         )
-    return _tidy(values)
-
-
-def _repeated_ids(source: Source, id_columns: list[int], rows: np.ndarray) -> list[str]:
-    distinct = {column: source.keys(column).iloc[rows].dropna() for column in id_columns}
-    return [
-        f"{quoted(source.names[column])} has {keys.nunique():,} values in {len(keys):,} rows. If rows that share "
-        f"one belong together, name it as {option('group')}, or held-out scores will be too high."
-        for column, keys in distinct.items()
-        if not keys.is_unique
-    ]
-
-
-def _add_target_facts(
-    summary: dict[str, Any],
-    y: np.ndarray,
-    is_nominal: bool,
-    values: Any,
-    is_text: np.ndarray,
-    names: list[str],
-) -> None:
-    codes, distinct = pd.factorize(y, sort=True)
-    few_whole_numbers = y.dtype.kind == "i" and len(distinct) <= max(2, min(50, len(y) / 2))
-    is_classes = is_nominal or few_whole_numbers or y.dtype.kind in "Ob"
-    classes = zip(distinct.tolist(), np.bincount(codes).tolist(), strict=True)
-    summary["classes"] = [{"label": label, "rows": count} for label, count in classes] if is_classes else None
-    summary["target_range"] = None if is_classes else distinct[[0, -1]].tolist()
-    summary["leaks"] = [
-        {"column": names[leak.column], "could_be_chance": leak.could_be_chance}
-        for leak in find_leaks(values, is_text, codes, is_classes)
-    ]
-    if y.dtype == object:
-        spellings = pd.Series(distinct).str.normalize("NFKC").str.casefold().str.rstrip(".")
-        if alike := distinct[spellings.duplicated(keep=False).to_numpy()].tolist():
-            summary["warnings"].append(
-                f"The labels {listed(alike)} look alike, but count as different classes."
-            )
+    return columns, left_out

@@ -58,6 +58,8 @@ class Source:
     unnamed: set[int] = field(default_factory=set)  # columns whose name we made up
     annotations: list[str] = field(default_factory=list)  # describe the features, where those are rows
     notes: list[str] = field(default_factory=list)
+    is_turned: bool = False  # the file has the features in rows
+    ends_mid_line: bool = False  # a text file with no last line end may have been cut short
     absent_is_zero: bool = False  # LIBSVM does not mention a column of zeros
 
     def __post_init__(self) -> None:
@@ -115,6 +117,8 @@ class Source:
         return text.astype(object).mask(np.isnan(self.dense([column])[:, 0]))
 
     def place(self, row: int, column: int) -> str:
+        if self.is_turned:
+            return f"{self.path}, {self.column_place(column)} ({quoted(self.names[column])}), {self.row_place(row)}"
         return f"{self.path}, {self.row_place(row)}, column {quoted(self.names[column])}"
 
     def find(self, name: object, keyword: str) -> int:
