@@ -36,7 +36,7 @@ def map_bits(
 
 
 class BitMap:
-    """Bit b switches on `columns[starts[b]:starts[b + 1]]`, and the columns marked in `always` are always on."""
+    """Bit b switches on `columns[starts[b]:starts[b + 1]]`. Columns marked in `always` are always on."""
 
     def __init__(
         self,

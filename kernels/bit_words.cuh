@@ -43,3 +43,25 @@ __device__ inline int warp_sum(int value) {
   for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
   return value;
 }
+
+__device__ inline int warp_hamming(const u32* first, const u32* second, int n_words) {
+  int count = 0;
+  for (int word = threadIdx.x % 32; word < n_words; word += 32) count += __popc(first[word] ^ second[word]);
+  return warp_sum(count);
+}
+
+__device__ inline void warp_copy(u32* __restrict__ to, const u32* __restrict__ from, int n_words) {
+  for (int word = threadIdx.x % 32; word < n_words; word += 32) to[word] = from[word];
+}
+
+// float32 numbers in [0, 1): a fine one for a probability, or three coarse ones from the same 64 bits.
+__device__ inline float fine_unit(u64 random) { return (float)(int)(random >> 40) * 0x1p-24f; }
+__device__ inline float coarse_unit(u64 random, int third) {
+  return (float)(int)(random >> 21 * third & 0x1FFFFF) * 0x1p-21f;
+}
+
+__device__ inline float bit_value(u32 word, int bit) { return word >> bit & 1 ? 1.0f : 0.0f; }
+
+__device__ inline float clip(float value, float limit) {
+  return fabsf(value) < 1e-12f ? 0.0f : fminf(fmaxf(value, -limit), limit);
+}

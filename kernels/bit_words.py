@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba import float64, int64, types, uint32, uint64
+from numba import float32, float64, int32, int64, types, uint32, uint64
 from numba.extending import intrinsic
 
 from swarmfs.kernels.counter import subkey
@@ -43,3 +43,27 @@ def row_key(seed: Any, stream: Any, particle: Any) -> Any:
 def unit(random: Any) -> Any:
     """A float64 in [0, 1) from 64 random bits."""
     return float64(int64(random >> uint64(11))) * 2.0**-53
+
+
+@helper
+def fine_unit(random: Any) -> Any:
+    """A float32 in [0, 1), with all 24 digits."""
+    return float32(int32(random >> uint64(40))) * float32(2.0**-24)
+
+
+@helper
+def coarse_unit(random: Any, third: Any) -> Any:
+    """One of three independent float32 numbers in [0, 1) from the same 64 random bits."""
+    return float32(int32(random >> uint64(21 * third) & uint64(0x1FFFFF))) * float32(2.0**-21)
+
+
+@helper
+def bit_value(word: Any, bit: Any) -> Any:
+    """0 or 1 as a float32."""
+    return float32(1) if uint32(word) & uint32(1 << bit) else float32(0)
+
+
+@helper
+def clip(value: Any, limit: Any) -> Any:
+    """Clip to ±limit. Tiny values become 0 before they turn subnormal, which only a GPU would flush."""
+    return float32(0) if abs(value) < float32(1e-12) else min(max(value, -limit), limit)

@@ -1,0 +1,1 @@
+"""The generation loop, with its constraints, score cache and checkpoints."""

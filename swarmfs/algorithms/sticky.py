@@ -1,0 +1,40 @@
+"""Sticky binary PSO with constant settings (Nguyen, Xue, Andreae and Zhang)."""
+
+from dataclasses import dataclass
+
+from swarmfs.algorithms.base import Algorithm, Scored
+from swarmfs.algorithms.swarm import Swarm
+from swarmfs.kernels.bits_transfer import sticky_flip
+from swarmfs.kernels.device import Array
+
+
+@dataclass(frozen=True)
+class Sticky(Algorithm):
+    """Bits flip toward the bests. One that has just flipped sticks, and loosens over `lifetime` of the run."""
+
+    lifetime: float = 0.08
+
+    bytes_per_bit = 5.0
+
+    def __post_init__(self) -> None:
+        self._check_number("lifetime", 0, 1)
+
+    def start(self, swarm: Swarm) -> Array:
+        swarm.state["stickiness"] = swarm.reals(1.0)
+        swarm.state["personal"], swarm.state["personal_costs"] = swarm.no_bests()
+        return swarm.coins()
+
+    def propose(self, swarm: Swarm) -> Array:
+        state, moved = swarm.state, swarm.xp.empty_like(swarm.state["bits"])
+        restless = min(4 / swarm.n_bits, 0.5)
+        to_best, decay = (1 - restless) / 3, 1 / max(1.0, self.lifetime * swarm.max_iter)
+        swarm.run(
+            sticky_flip, swarm.n_particles, 20.0,
+            moved, state["bits"], state["stickiness"], state["personal"], swarm.best,
+            restless, 2 * to_best, to_best, decay,
+        )  # fmt: skip
+        return moved
+
+    def receive(self, swarm: Swarm, scored: Scored) -> None:
+        swarm.state["bits"] = scored.bits
+        swarm.keep_better(swarm.state["personal"], swarm.state["personal_costs"], scored.bits, scored.costs)

@@ -1,0 +1,202 @@
+"""Saving searches to one file, so that a killed job resumes with exactly the same results.
+
+Format 1 is a NumPy .npz archive (a zip file, so each member has a checksum) with no pickles. Its member
+"header" is UTF-8 JSON as a uint8 array:
+
+    {"format": "swarmfs checkpoint", "version": 1, "identity": {...}, "remembered": {...},
+     "slots": {NAME: {"identity": {...}, "finished": false, "seconds": 1.5, "arrays": [ARRAY, ...]}}}
+
+A slot is one batch of searches. Array j of slot i is the member "i/j". An unfinished slot holds the batch's
+whole state (`Batch.save`), and a finished one only its results (`Batch.summary`). A new file is written
+beside the old one, synced, and renamed over it.
+"""
+
+import errno
+import glob
+import json
+import os
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+FORMAT, VERSION = "swarmfs checkpoint", 1
+SHORTEST_INTERVAL = 3.0  # seconds
+_LARGEST_TIME_SHARE = 0.015
+
+
+class CheckpointError(ValueError):
+    """The file cannot be resumed from. It has been left as it was."""
+
+
+class Saved(NamedTuple):
+    identity: dict[str, Any]
+    finished: bool
+    seconds: float  # spent on the search so far
+    arrays: dict[str, np.ndarray]
+
+
+def _as_json(value: Any) -> Any:
+    """The value as it will read back: tuples become lists, and so on."""
+    return json.loads(json.dumps(value))
+
+
+class Checkpoint:
+    """A context manager. `identity` holds the settings and data digests that a resumed job must share."""
+
+    def __init__(self, path: str | os.PathLike[str], identity: Mapping[str, Any]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"checkpoint must be None or a file's path, not {path!r}")
+        self.path, self._identity = Path(path).expanduser().resolve(), _as_json(dict(identity))
+        self._remembered: dict[str, Any] = {}
+        self._slots: dict[str, Saved] = {}
+        self._lock = threading.RLock()
+        self._unwritten = self._has_warned = False
+        self._due = time.monotonic() + SHORTEST_INTERVAL
+        if self.path.exists():
+            self._read()
+        try:
+            self._new_partial_file().close()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # room may come free later
+                raise CheckpointError(f"cannot write the checkpoint {path}: {error.strerror}") from error
+        self._remove_partial_files()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            if self._unwritten:
+                self._write(time.monotonic())
+
+    def slot(self, name: str) -> "Slot":
+        """The place for one call of `search`."""
+        return Slot(self, str(name))
+
+    def remember(self, name: str, value: Any) -> Any:
+        """The JSON value stored under `name`; if there is none, `value`, which the next write stores."""
+        with self._lock:
+            return self._remembered.setdefault(name, _as_json(value))
+
+    def _require(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+        keys = sorted({*stored, *wanted})
+        if differing := [key for key in keys if json.dumps(stored.get(key)) != json.dumps(wanted.get(key))]:
+            raise CheckpointError(
+                f"the checkpoint {self.path} was made with other data or settings: {', '.join(differing)}."
+                " Repeat the original call, or delete the file or choose another path to start afresh."
+            )
+
+    def _read(self) -> None:
+        try:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes())
+                if header["format"] != FORMAT:
+                    raise KeyError("format")
+                if header["version"] != VERSION:
+                    raise CheckpointError(
+                        f"the checkpoint {self.path} has format version {header['version']!r}, but this swarmfs"
+                        f" reads version {VERSION}; a newer swarmfs wrote it"
+                    )
+                self._require(header["identity"], self._identity)
+                if archive.zip.testzip() is not None:
+                    raise KeyError("checksum")
+                self._remembered = dict(header["remembered"])
+                for i, (name, slot) in enumerate(header["slots"].items()):
+                    arrays = {key: archive[f"{i}/{j}"] for j, key in enumerate(slot["arrays"])}
+                    self._slots[name] = Saved(slot["identity"], slot["finished"], slot["seconds"], arrays)
+        except (CheckpointError, MemoryError):
+            raise
+        except (PermissionError, IsADirectoryError) as error:
+            raise CheckpointError(f"cannot read the checkpoint {self.path}: {error.strerror}") from error
+        except Exception as error:  # zipfile, NumPy and json raise many kinds between them
+            raise CheckpointError(
+                f"{self.path} is damaged or is not a swarmfs checkpoint; delete it or choose another path"
+            ) from error
+
+    def _store(self, name: str, make: Callable[[], Saved], keep: bool, force: bool) -> None:
+        """Write if it is time to. Otherwise call `make` only to `keep` its answer for a later write."""
+        with self._lock:
+            started = time.monotonic()
+            write = force or started >= self._due
+            if write or keep:
+                self._slots[name], self._unwritten = make(), True
+            if write:
+                self._write(started)
+
+    def _write(self, started: float) -> None:
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "identity": self._identity,
+            "remembered": self._remembered,
+        }
+        header["slots"] = {
+            name: slot._asdict() | {"arrays": list(slot.arrays)} for name, slot in self._slots.items()
+        }
+        members: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        for i, slot in enumerate(self._slots.values()):
+            members |= {f"{i}/{j}": array for j, array in enumerate(slot.arrays.values())}
+        try:
+            with self._new_partial_file() as file:
+                np.savez(file, **members)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(file.name, self.path)
+            self._unwritten = False
+        except OSError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warnings.warn(
+                    f"Could not write the checkpoint {self.path} ({error.strerror}). The search goes on and"
+                    " will try again; any earlier checkpoint is unharmed.",
+                    stacklevel=2,
+                )
+        finally:
+            if self._unwritten:
+                self._remove_partial_files()
+        now = time.monotonic()
+        self._due = now + max(SHORTEST_INTERVAL, (now - started) / _LARGEST_TIME_SHARE)
+
+    def _new_partial_file(self) -> Any:
+        prefix = f".{self.path.name}."
+        return tempfile.NamedTemporaryFile(
+            dir=self.path.parent, prefix=prefix, suffix=".partial", delete=False
+        )
+
+    def _remove_partial_files(self) -> None:
+        """Also those that a killed process left."""
+        for partial in self.path.parent.glob(f".{glob.escape(self.path.name)}.????????.partial"):
+            with suppress(OSError):
+                partial.unlink()
+
+
+@dataclass
+class Slot:
+    """One search's view of a checkpoint."""
+
+    checkpoint: Checkpoint
+    name: str
+
+    def open(self, identity: Mapping[str, Any]) -> Saved | None:
+        """What was saved here, if anything, which must come from a search with the same `identity`."""
+        self._identity = _as_json(identity)
+        if (saved := self.checkpoint._slots.get(self.name)) is not None:
+            self.checkpoint._require(saved.identity, self._identity)
+        return saved
+
+    def update(self, state: Callable[[], dict[str, np.ndarray]], seconds: float, force: bool = False) -> None:
+        """Save `state()` if a write is due."""
+        self.checkpoint._store(
+            self.name, lambda: Saved(self._identity, False, seconds, state()), False, force
+        )
+
+    def finish(self, summary: dict[str, np.ndarray]) -> None:
+        self.checkpoint._store(self.name, lambda: Saved(self._identity, True, 0.0, summary), True, False)

@@ -1,0 +1,125 @@
+"""The best masks and the history of a batch of swarms, kept on the device."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from swarmfs.kernels.bits_record import N_EVALUATIONS, N_GENERATIONS, OUT_OF_PATIENCE, record
+from swarmfs.kernels.device import Array, Device
+from swarmfs.kernels.packing import count_words, unpack
+from swarmfs.search.result import HISTORY_FIELDS, FrontPoint, SearchResult, Snapshot
+from swarmfs.search.space import Space
+
+# A swarm's front holds at most this many bits, which is every size of up to 8,192 columns.
+_FRONT_BITS = 2**26
+_FEWEST_SLOTS = 64
+
+
+def front_slots(space: Space) -> np.ndarray:
+    """The slot (from 1) for each size. If slots run short, half go to the smallest sizes; the rest are shared."""
+    steps = np.arange(space.max_size - space.min_size + 1)
+    capacity = max(_FRONT_BITS // space.n_features, _FEWEST_SLOTS)
+    if len(steps) > capacity:
+        own = capacity // 2
+        steps[own:] = own + (steps[own:] - own) * own // (len(steps) - own)
+    return np.r_[np.zeros(space.min_size), 1 + steps].astype(np.int32)
+
+
+class Ledger:
+    """`arrays` is all that changes; kernels/bits_record.py describes each one."""
+
+    def __init__(
+        self,
+        device: Device,
+        space: Space,
+        n_swarms: int,
+        size_penalty: float,
+        patience: int | None,
+        front: bool,
+    ) -> None:
+        self._device, self._space, self._n_swarms = device, space, n_swarms
+        self._n_words = count_words(space.n_bits)
+        self._settings = float(size_penalty), space.n_features, patience or 0
+        slot_of_size = front_slots(space) if front else np.zeros(space.max_size + 1, np.int32)
+        self._slots = device.put(slot_of_size), int(slot_of_size[-1]) + 1
+        shelves, xp = (n_swarms, self._slots[1]), device.xp
+        self.arrays = {
+            "bits": xp.zeros((*shelves, self._n_words), np.uint32),
+            "errors": xp.full(shelves, np.nan),
+            "sizes": xp.zeros(shelves, np.int32),
+            "history": xp.zeros((512, n_swarms, 2)),
+            "tallies": xp.zeros((n_swarms, 4), np.int64),
+        }
+
+    def enter(self, generation: int, bits: Array, errors: Array, sizes: Array) -> Array:
+        """Record one generation, and return its costs."""
+        xp, arrays, rows = self._device.xp, self.arrays, bits.shape[1]
+        if generation == len(arrays["history"]):
+            arrays["history"] = xp.concatenate([arrays["history"], xp.zeros_like(arrays["history"])])
+        costs = xp.empty_like(errors)
+        record(
+            self._device, self._n_swarms, 10.0 * rows,
+            costs, bits, errors, sizes, arrays["bits"], arrays["errors"], arrays["sizes"], *self._slots,
+            arrays["history"], arrays["tallies"], *self._settings, rows, self._n_words,
+        )  # fmt: skip
+        return costs
+
+    def entered(self, generation: int) -> Array:
+        """Which swarms were still open in that generation, on the device."""
+        return self.arrays["tallies"][:, N_GENERATIONS] > generation
+
+    def running(self) -> np.ndarray:
+        """Which swarms have patience left."""
+        return self._device.get(self.arrays["tallies"])[:, OUT_OF_PATIENCE] == 0
+
+    def lowest_cost(self) -> float:
+        lengths = self.arrays["tallies"][:, N_GENERATIONS]
+        latest = self.arrays["history"][lengths - 1, self._device.xp.arange(self._n_swarms), 0]
+        return float(np.fmin.reduce(self._device.get(latest)))
+
+    def snapshots(self, generation: int) -> Iterator[Snapshot]:
+        get = self._device.get
+        masks = self._space.features(unpack(get(self.arrays["bits"][:, 0]), self._space.n_bits))
+        costs = get(self.arrays["history"][generation]).tolist()
+        for run in np.flatnonzero(get(self.entered(generation))).tolist():
+            yield Snapshot(run, generation, masks[run], *costs[run])
+
+    def summary(self) -> dict[str, np.ndarray]:
+        """Host arrays without the unused room. Masks are listed by swarm, each swarm's best first."""
+        get, arrays = self._device.get, self.arrays
+        tallies, sizes = get(arrays["tallies"]).copy(), get(arrays["sizes"])
+        swarms, slots = np.nonzero(sizes)
+        return {
+            "bits": get(arrays["bits"][self._device.put(swarms), self._device.put(slots)]),
+            "errors": get(arrays["errors"])[swarms, slots],
+            "sizes": sizes[swarms, slots],
+            "swarms": swarms,
+            "history": get(arrays["history"][: tallies[:, N_GENERATIONS].max()]).copy(),
+            "tallies": tallies,
+        }
+
+
+def read_results(summary: Mapping[str, np.ndarray], space: Space, stopped: str) -> list[SearchResult]:
+    """Results from a summary, whose entries "output/NAME" are the algorithm's outputs."""
+    outputs = {name.removeprefix("output/"): summary[name] for name in summary if name.startswith("output/")}
+    bounds = np.searchsorted(summary["swarms"], np.arange(len(summary["tallies"]) + 1))
+    results = []
+    for run, tallies in enumerate(summary["tallies"].tolist()):
+        own = slice(bounds[run], bounds[run + 1])
+        if own.start == own.stop:
+            raise ValueError(f"all {tallies[N_EVALUATIONS]:,} masks scored NaN, so none can be chosen")
+        masks = space.features(unpack(summary["bits"][own], space.n_bits))
+        errors, sizes = summary["errors"][own].tolist(), summary["sizes"][own].tolist()
+        history = summary["history"][: tallies[N_GENERATIONS], run].copy().view(HISTORY_FIELDS)[:, 0]
+        result = SearchResult(
+            mask=masks[0].copy(),
+            cost=float(history["best"][-1]),
+            error=errors[0],
+            history=history,
+            front={sizes[i]: FrontPoint(masks[i], errors[i]) for i in range(1, len(sizes))},
+            n_evaluations=tallies[N_EVALUATIONS],
+            stopped="patience" if tallies[OUT_OF_PATIENCE] else stopped,
+            state={name: array[run].copy() for name, array in outputs.items()},
+        )
+        results.append(result)
+    return results

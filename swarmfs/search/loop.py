@@ -1,0 +1,193 @@
+"""The one generation loop."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from swarmfs.algorithms import Algorithm, RandomSearch, resolve
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.device import Device
+from swarmfs.search.batch import Batch, Objective, bytes_per_swarm
+from swarmfs.search.budget import Budget
+from swarmfs.search.checkpoint import Slot
+from swarmfs.search.ledger import read_results
+from swarmfs.search.progress import Progress
+from swarmfs.search.result import SearchResult, Snapshot
+from swarmfs.search.space import Space
+
+__all__ = ["Budget", "Objective", "SearchResult", "Snapshot", "bytes_per_swarm", "search"]
+
+Callback = Callable[[Snapshot], Any]
+
+# The device is read after this many generations or seconds, whichever comes first.
+_POLL_GENERATIONS, _POLL_SECONDS = 16, 0.05
+_NEGLIGIBLE_BYTES = 2**26
+
+
+def search(
+    objective: Objective,
+    space: Space,
+    algorithm: str | Algorithm,
+    seeds: Sequence[int],
+    device: Device,
+    *,
+    budget: Budget = Budget(),  # noqa: B008
+    size_penalty: float = 0.0,
+    cache: bool = False,
+    front: bool = True,
+    callback: Callback | None = None,
+    progress: Progress | None = None,
+    checkpoint: Slot | None = None,
+) -> list[SearchResult]:
+    """Run one swarm for each seed, all in one batch. A swarm's result depends on its own seed alone.
+
+    The cost is `(1 - size_penalty) * error + size_penalty * size / n_features`. `cache` scores each distinct
+    mask of a swarm once, and counts only those as evaluations. `callback` sees each running swarm after each
+    generation, and a true answer ends the batch. After Ctrl-C the results say "interrupted". A search that
+    the clock, the callback or Ctrl-C ended stays unfinished in its `checkpoint`, so it can go on later.
+    """
+    algorithm, seeds = resolve(algorithm), [int(seed) for seed in seeds]
+    if not isinstance(size_penalty, Real) or not 0 <= size_penalty <= 1:
+        raise ValueError(f"size_penalty must be a number from 0 to 1, not {size_penalty!r}")
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be None or a function, not {callback!r}")
+    if not seeds or not all(0 <= seed < 2**64 for seed in seeds):
+        raise ValueError("a search needs at least one seed, each from 0 to 2**64 - 1")
+    n_particles = budget.n_particles or algorithm.default_particles
+    max_iter = budget.max_iter or algorithm.default_max_iter
+    budget = replace(budget, n_particles=n_particles, max_iter=max_iter)
+
+    saved = None
+    if checkpoint is not None:
+        saved = checkpoint.open(_identity(space, algorithm, seeds, budget, size_penalty, cache, front))
+    if saved is not None and saved.finished:
+        results = read_results(saved.arrays, space, "max_iter")
+        if progress is not None:
+            progress.advance(max_iter, min(result.cost for result in results))
+        return results
+
+    with device.active():
+        needed = len(seeds) * bytes_per_swarm(space, algorithm, budget, front)
+        if needed > _NEGLIGIBLE_BYTES and needed > (free := device.free_bytes()):
+            raise MemoryError(
+                f"{len(seeds):,} swarms of {n_particles:,} particles over {space.n_bits:,} bits need about"
+                f" {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free; use fewer particles or runs"
+            )
+        rule = algorithm if space.n_bits else RandomSearch()  # rules need not cope with having no bits
+        batch = Batch(space, rule, seeds, device, budget, size_penalty, cache, front)
+        if saved is not None:
+            batch.load(saved.arrays)
+        loop = _Loop(batch, space, budget, callback, progress, checkpoint, saved.seconds if saved else 0.0)
+        stopped = loop.run(objective, closely=isinstance(device, Cpu) or cache or callback is not None)
+        return read_results(loop.summary, space, stopped)
+
+
+def _identity(
+    space: Space, algorithm: Algorithm, seeds: list[int], budget: Budget,
+    size_penalty: float, cache: bool, front: bool,
+) -> dict[str, Any]:  # fmt: skip
+    def digest(*arrays: np.ndarray) -> str:
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+    has_repr = type(algorithm).__repr__ is not object.__repr__  # the default one holds an address
+    return {
+        "algorithm": repr(algorithm) if has_repr else f"{type(algorithm).__qualname__}{vars(algorithm)}",
+        "random_state or number of runs": digest(np.array(seeds, np.uint64)),
+        "columns or constraints": [space.min_size, space.max_size, digest(space.kept, space.bit_of_feature)],
+        "n_particles": budget.n_particles,
+        "max_iter": budget.max_iter,
+        "patience": budget.patience,
+        "size_penalty": float(size_penalty),
+        "cache": bool(cache),
+        "front": bool(front),
+    }
+
+
+class _Loop:
+    """Steps a batch until there is a reason to stop, with progress reports and checkpoints on the way."""
+
+    def __init__(
+        self, batch: Batch, space: Space, budget: Budget, callback: Callback | None,
+        progress: Progress | None, checkpoint: Slot | None, seconds_spent: float,
+    ) -> None:  # fmt: skip
+        self._batch, self._budget, self._callback = batch, budget, callback
+        self._progress, self._checkpoint = progress, checkpoint
+        self._started = time.monotonic() - seconds_spent
+        self._reported = 0
+        has_one_mask = space.min_size == space.n_kept + space.weights.sum() or space.max_size == space.n_kept
+        self._last_generation = 0 if has_one_mask else batch.swarm.max_iter
+        self.summary: dict[str, np.ndarray] = {}
+
+    def run(self, objective: Objective, closely: bool) -> str:
+        """`closely` checks patience after every generation, where that costs no extra round trip."""
+        batch = self._batch
+        with batch.unbroken.installed():
+            try:
+                stopped = self._step_until_stopped(objective, closely)
+                self._close(stopped)
+            except KeyboardInterrupt:
+                if not batch.n_generations:
+                    raise
+                self._close(stopped := "interrupted")
+            except Exception:
+                self._save(force=True)
+                raise
+        return stopped
+
+    def _step_until_stopped(self, objective: Objective, closely: bool) -> str:
+        batch, polled, polled_at = self._batch, True, time.monotonic()
+        stopped = self._reason_to_stop(True) if batch.n_generations else None
+        while stopped is None:
+            batch.step(objective, refresh_size=polled)
+            now = time.monotonic()
+            # The first generation shows how slow the objective is before a GPU's queue can grow.
+            polled = batch.n_generations % _POLL_GENERATIONS == 1 or now - polled_at > _POLL_SECONDS
+            stopped = self._reason_to_stop(polled or closely)
+            if polled and stopped is None:
+                polled_at = now
+                self._report(batch.n_generations - 1)
+                self._save(force=False)
+        return stopped
+
+    def _reason_to_stop(self, check_patience: bool) -> str | None:
+        batch, budget, generation = self._batch, self._budget, self._batch.n_generations - 1
+        answers = (
+            [] if self._callback is None else list(map(self._callback, batch.ledger.snapshots(generation)))
+        )
+        if generation == self._last_generation:
+            return "max_iter"
+        if check_patience and budget.patience and not batch.ledger.running().any():
+            return "patience"
+        if any(answers):
+            return "callback"
+        if budget.max_time is not None and time.monotonic() - self._started >= budget.max_time:
+            return "max_time"
+        return None
+
+    def _close(self, stopped: str) -> None:
+        self.summary = self._batch.summary()
+        self._report(
+            self._batch.n_generations - 1 if stopped == "interrupted" else self._batch.swarm.max_iter
+        )
+        if stopped not in ("max_iter", "patience"):
+            self._save(force=True)
+        elif (
+            self._checkpoint is not None
+            and len(np.unique(self.summary["swarms"])) == self._batch.swarm.n_swarms
+        ):
+            self._checkpoint.finish(self.summary)
+
+    def _report(self, n_done: int) -> None:
+        if self._progress is not None:
+            self._progress.advance(n_done - self._reported, self._batch.ledger.lowest_cost())
+            self._reported = n_done
+
+    def _save(self, force: bool) -> None:
+        batch = self._batch
+        if self._checkpoint is not None and batch.n_generations and not batch.unbroken.torn:
+            self._checkpoint.update(batch.save, time.monotonic() - self._started, force)
