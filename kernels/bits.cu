@@ -45,8 +45,9 @@ extern "C" __global__ void blend(int n_items, int n_tiles, u32* out, const u32* 
   out[tile.item * n_words + word] = own;
 }
 
-extern "C" __global__ void splice(int n_items, int n_tiles, u32* out, const u32* bits, const u32* other,
-                                  int n_other, const u64* seeds, i64 stream, int n_particles, int n_bits) {
+extern "C" __global__ void cross_once(int n_items, int n_tiles, u32* out, const u32* bits, const u32* other,
+                                      int n_other, const u64* seeds, i64 stream, int n_particles,
+                                      int n_bits) {
   RowTile tile(n_tiles, n_particles);
   int n_words = count_words(n_bits), word = tile.first_word + tile.lane;
   if (tile.item >= n_items || word >= n_words) return;

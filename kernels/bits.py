@@ -61,7 +61,7 @@ def blend(
     start: int, stop: int, out: Any, bits: Any, other: Any, n_other: int, invert: int,
     rates: Any, n_rates: int, scale: float, seeds: Any, stream: int, n_particles: int, n_bits: int,
 ) -> None:  # fmt: skip
-    """Each bit comes from `other` (inverted, on request) with probability `scale * rates`, else from `bits`."""
+    """Take each bit from `other` (inverted, on request) with probability `scale * rates`."""
     for row in range(start, stop):
         swarm, particle = row // n_particles, row % n_particles
         key = row_key(seeds[swarm], stream, particle)
@@ -77,7 +77,7 @@ def blend(
 
 
 @twin("bits.cu")
-def splice(
+def cross_once(
     start: int, stop: int, out: Any, bits: Any, other: Any, n_other: int,
     seeds: Any, stream: int, n_particles: int, n_bits: int,
 ) -> None:  # fmt: skip

@@ -38,6 +38,7 @@ extern "C" __global__ void pareto_order(int n_items, int n_tiles, i64* order, i6
   i64* front = fronts + first;
   double* room = crowding + first;
   order += first;
+  bits += first * n_words;
   for (int row = tile.lane; row < n_rows; row += 32) {
     int place = 0;
     bool repeated = false;
@@ -48,7 +49,7 @@ extern "C" __global__ void pareto_order(int n_items, int n_tiles, i64* order, i6
         place += size[other] < size[row];
       } else if (other < row) {
         place++;
-        repeated = repeated || same_mask(bits + (first + row) * n_words, bits + (first + other) * n_words, n_words);
+        repeated = repeated || same_mask(bits + (i64)row * n_words, bits + (i64)other * n_words, n_words);
       }
     }
     order[place] = row;

@@ -6,9 +6,9 @@ enum Tally { N_GENERATIONS, N_EVALUATIONS, LAST_GAIN, OUT_OF_PATIENCE, N_TALLIES
 
 extern "C" __global__ void record(int n_items, int n_tiles, double* costs, const u32* bits,
                                   const double* errors, const int* sizes, u32* shelf_bits,
-                                  double* shelf_errors, int* shelf_sizes, const int* slot_of_size, int n_slots,
-                                  double* history, i64* tallies, double size_penalty, int n_features,
-                                  int patience, int n_particles, int n_words) {
+                                  double* shelf_errors, int* shelf_sizes, const int* slot_of_size,
+                                  int n_slots, double* history, i64* tallies, double size_penalty,
+                                  int n_features, int patience, int n_particles, int n_words) {
   Tile tile(n_tiles);
   if (tile.item >= n_items) return;
   tallies += tile.item * N_TALLIES;

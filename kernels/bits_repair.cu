@@ -43,7 +43,8 @@ __device__ int fill(u32* mask, const int* weights, int n_bits, int size, int low
   return size;
 }
 
-__device__ int follow_recipe(u32* mask, const int* weights, int n_bits, const int* recipe, int n_kinds, u64 key) {
+__device__ int follow_recipe(u32* mask, const int* weights, int n_bits, const int* recipe, int n_kinds,
+                             u64 key) {
   int size = 0;
   for (int kind = 0; kind < n_kinds; kind++) {
     int weight = recipe[2 * kind], missing = recipe[2 * kind + 1];

@@ -50,9 +50,10 @@ extern "C" __global__ void accelerate(int n_items, int n_tiles, float* __restric
   }
 }
 
-extern "C" __global__ void flock(int n_items, int n_tiles, float* steps, const u32* bits, const u32* food,
-                                 const u32* enemy, const double* draws, double inertia, double social,
-                                 double limit, int n_particles, int n_words) {
+extern "C" __global__ void fly_in_flock(int n_items, int n_tiles, float* steps, const u32* bits,
+                                        const u32* food, const u32* enemy, const double* draws,
+                                        double inertia, double social, double limit, int n_particles,
+                                        int n_words) {
   Tile tile(n_tiles);
   if (tile.item >= n_items) return;
   i64 swarm = tile.item / n_words, first = swarm * n_particles * n_words + tile.item % n_words;

@@ -65,7 +65,7 @@ def accelerate(
 
 
 @twin("bits_steps.cu")
-def flock(
+def fly_in_flock(
     start: int, stop: int, steps: Any, bits: Any, food: Any, enemy: Any, draws: Any,
     inertia: float, social: float, limit: float, n_particles: int, n_words: int,
 ) -> None:  # fmt: skip

@@ -86,8 +86,8 @@ def _draw_word(curve: Any, reals: Any, word: Any, scale: Any, key: Any, movable:
 
 @twin("bits_transfer.cu")
 def transfer(
-    start: int, stop: int, out: Any, bits: Any, reals: Any, curve: int, scale: float, guide: Any, floor: float,
-    seeds: Any, stream: int, n_particles: int, n_bits: int,
+    start: int, stop: int, out: Any, bits: Any, reals: Any, curve: int, scale: float,
+    guide: Any, floor: float, seeds: Any, stream: int, n_particles: int, n_bits: int,
 ) -> None:  # fmt: skip
     """Set or flip each bit with probability `curve(scale * real)`.
 

@@ -35,7 +35,7 @@ class Algorithm(ABC):
 
     @property
     def favours_best(self) -> bool:
-        """Whether repair should trim an oversized mask toward the best one. For rules with dense proposals."""
+        """Whether repair trims an oversized mask toward the best one, as dense proposals need."""
         return False
 
     def start(self, swarm: Swarm) -> Array:

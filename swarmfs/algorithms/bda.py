@@ -6,7 +6,7 @@ import numpy as np
 
 from swarmfs.algorithms.base import VELOCITY_LIMIT, Algorithm, Scored
 from swarmfs.algorithms.swarm import Swarm
-from swarmfs.kernels.bits_steps import flock
+from swarmfs.kernels.bits_steps import fly_in_flock
 from swarmfs.kernels.device import Array
 
 
@@ -25,7 +25,7 @@ class BDA(Algorithm):
     def propose(self, swarm: Swarm) -> Array:
         bits, steps = swarm.state["bits"], swarm.state["steps"]
         inertia, social = 0.9 - 0.5 * swarm.elapsed, max(0.0, 0.1 - 0.2 * swarm.elapsed)
-        flock(
+        fly_in_flock(
             swarm.device, swarm.best.size, 15.0 * swarm.n_particles,
             steps, bits, swarm.best, swarm.state["enemy"], swarm.uniform(4),
             inertia, social, VELOCITY_LIMIT, swarm.n_particles, swarm.n_words,

@@ -11,7 +11,7 @@ from swarmfs.kernels.device import Array
 
 @dataclass(frozen=True)
 class Breeding(Algorithm):
-    """Two parents cross bit by bit with probability `crossover`; the child flips `mutations` bits on average."""
+    """Parents cross bit by bit with probability `crossover`; a child flips `mutations` bits on average."""
 
     crossover: float = 0.9
     mutations: float = 1.0

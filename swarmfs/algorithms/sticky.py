@@ -10,7 +10,7 @@ from swarmfs.kernels.device import Array
 
 @dataclass(frozen=True)
 class Sticky(Algorithm):
-    """Bits flip toward the bests. One that has just flipped sticks, and loosens over `lifetime` of the run."""
+    """Bits flip toward the bests. A flipped bit sticks, and loosens over `lifetime` of the run."""
 
     lifetime: float = 0.08
 

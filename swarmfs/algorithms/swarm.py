@@ -140,7 +140,7 @@ class Swarm:
     def splice(self, bits: Array, other: Array) -> Array:
         """One-point crossover."""
         rows, out = self.check_bits(bits), self.xp.empty_like(bits)
-        self.run(kernels.splice, rows, 1.0, out, bits, other, self.check_bits(other, rows))
+        self.run(kernels.cross_once, rows, 1.0, out, bits, other, self.check_bits(other, rows))
         return out
 
     def majority(self, bits: Array) -> Array:

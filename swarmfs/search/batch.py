@@ -16,7 +16,7 @@ from swarmfs.search.interrupts import Unbroken
 from swarmfs.search.ledger import Ledger, front_slots
 from swarmfs.search.space import Space
 
-# (packed bits [swarms, masks, words] over the features, their usual size, generation) -> errors [swarms, masks]
+# (packed bits [swarms, masks, words] over the features, usual size, generation) -> errors [swarms, masks]
 Objective = Callable[[Array, float, int], Array]
 
 

@@ -91,7 +91,7 @@ class Checkpoint:
         if differing := [key for key in keys if json.dumps(stored.get(key)) != json.dumps(wanted.get(key))]:
             raise CheckpointError(
                 f"the checkpoint {self.path} was made with other data or settings: {', '.join(differing)}."
-                " Repeat the original call, or delete the file or choose another path to start afresh."
+                " Repeat the original call, or start afresh with another path."
             )
 
     def _read(self) -> None:

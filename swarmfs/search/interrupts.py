@@ -9,7 +9,7 @@ from typing import Any
 
 
 class Unbroken:
-    """Inside `with`, the first Ctrl-C waits for the end of the block. `torn` says a block was left unfinished."""
+    """Inside `with`, the first Ctrl-C waits for the end of the block. `torn` marks an unfinished block."""
 
     def __init__(self) -> None:
         self.torn = False

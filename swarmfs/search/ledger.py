@@ -16,7 +16,7 @@ _FEWEST_SLOTS = 64
 
 
 def front_slots(space: Space) -> np.ndarray:
-    """The slot (from 1) for each size. If slots run short, half go to the smallest sizes; the rest are shared."""
+    """The slot (from 1) for each size. If slots run short, the smallest sizes get half and others share."""
     steps = np.arange(space.max_size - space.min_size + 1)
     capacity = max(_FRONT_BITS // space.n_features, _FEWEST_SLOTS)
     if len(steps) > capacity:

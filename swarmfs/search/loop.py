@@ -76,7 +76,7 @@ def search(
         if needed > _NEGLIGIBLE_BYTES and needed > (free := device.free_bytes()):
             raise MemoryError(
                 f"{len(seeds):,} swarms of {n_particles:,} particles over {space.n_bits:,} bits need about"
-                f" {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free; use fewer particles or runs"
+                f" {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free; use fewer of either"
             )
         rule = algorithm if space.n_bits else RandomSearch()  # rules need not cope with having no bits
         batch = Batch(space, rule, seeds, device, budget, size_penalty, cache, front)

@@ -59,7 +59,7 @@ def minimize(
     Parameters
     ----------
     cost : callable
-        Takes a NumPy array of booleans [masks, n_bits], and returns a number for each row. NaN counts as worst.
+        Takes NumPy booleans [masks, n_bits], and returns a number for each row. NaN counts as worst.
     n_bits : int
     algorithm : str or Algorithm
         See `swarmfs.algorithms`.

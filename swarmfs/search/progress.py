@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 class Progress(Protocol):
     def advance(self, n_generations: int, best_cost: float) -> None:
-        """Some more generations are done. A whole search reports `max_iter` of them, even if it stops early."""
+        """More generations are done. Unless interrupted, a search reports `max_iter` of them in all."""
 
 
 class ProgressBar:
