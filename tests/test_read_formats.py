@@ -79,6 +79,7 @@ def test_a_file_cut_short(tmp_path, name):
 
 def test_worksheets(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
     for name, stray in (("good", 2.5), ("bad", "high")):
         sheet = book.create_sheet(name)
         for row in [["Study"], [], ["id", 400, "y"], ["007", 0.1, 1], ["008", stray, 2], ["009", 3, 1]]:

@@ -180,6 +180,8 @@ def test_missing_cells(tmp_path):
         (PLAIN.replace("30,south,ill", "30,south,Ill"), "line 5, .*'Ill' seems to be another spelling"),
         (HEADER + "kg,mg,,\n" + "".join(BODY), "line 2, column 'weight': 'kg' .*--skip-lines"),
         (PLAIN.replace("south", "süd").encode("cp1252"), "line 3: .*--encoding"),
+        ("a,y\nND,0\n1.2,1\nND,0\nND,1\n3.4,0\nND,1\n", "line 2, column 'a': 'ND' is not a number"),
+        ("a,b\n37,2,0\n11,4,1\n24,4,1\n", "line 2: 3 fields, where line 1 has 2"),
         ("y\n0\n1\n", "no features"),
     ],
 )

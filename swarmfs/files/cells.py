@@ -21,7 +21,9 @@ _DASHES = ["-", "--", "–", "—", ".", "None", "na"]
 _NUMBER = r"^[+-]?((\d+{0}?\d*|{0}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{1} '’\x{{a0}}\x{{202f}}]\d{{3}})+({0}\d*)?$"  # noqa: RUF001
 _FRACTION = r"^[+-]?(\d*|\d{{1,3}}([{1} ]\d{{3}})+)[{0}]\d+([eE][+-]?\d+)?$"
-_FRACTION_OR_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}{0}\d{{3}}$"
+_FRACTION_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_INFINITE = pa.array(["inf", "Inf", "INF", "infinity", "Infinity", "INFINITY"], pa.large_string())
+_DECIMAL_SAMPLE = 200_000
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -49,57 +51,66 @@ class Cells:
         self.written = pa.concat_arrays([*chunks, pa.array([*pending, ""], pa.large_string())])
         del chunks
         self.text = pc.utf8_trim_whitespace(self.written)
+        if self.text.nbytes == self.written.nbytes:  # nothing was trimmed: keep one copy
+            self.text = self.written
         self.numbers = np.full(len(self.text), np.nan)
         self.kinds = np.full(len(self.text), WORD, np.int8)
         markers = {BLANK: [""], MISSING: [*_MISSING, *_SPREADSHEET_ERRORS, *layout.missing], DASH: _DASHES}
         for kind in (DASH, MISSING, BLANK):
             self.kinds[np.asarray(pc.is_in(self.text, pa.array(markers[kind], pa.large_string())))] = kind
         self.decimal = layout.decimal or self._find_decimal_mark(layout.separator)
-        self._parse(_NUMBER.format(f"[{self.decimal}]"), grouped=False)
-        if (self.kinds == WORD).any():
-            thousands = ","
-            if self.decimal == ",":  # 1.234 may be a slip, unless the user or a cell like 1.234,5 vouches
-                thousands = (
-                    "." if layout.decimal or matches(self.text, r"^-?[\d.]+\.\d{3},\d+$").any() else ""
-                )
-            self._parse(_GROUPED.format(f"[{self.decimal}]", thousands), grouped=True)
+        digits = np.asarray(pc.ascii_is_decimal(self.text))
+        starts_with_zero = np.asarray(pc.starts_with(self.text, "0"))
+        self.zero_padded = digits & starts_with_zero & (np.asarray(pc.binary_length(self.text)) > 1)
+        self._read_numbers(digits, decimal_given=layout.decimal is not None)
         marked_numbers = [float(marker) for marker in layout.missing if _is_float(marker)]
         marked = np.isin(self.numbers, marked_numbers)  # -999 stands for -999.0 too
         self.numbers[marked], self.kinds[marked] = np.nan, MISSING
 
-    def _parse(self, pattern: str, grouped: bool) -> None:
-        found = self.kinds == WORD
-        text = self.text.filter(found)
-        if grouped:  # this second pass sees few cells, so it can afford a typographic minus sign
-            text = pc.replace_substring(text, "−", "-")
-            pattern += "|" + _NUMBER.format(f"[{self.decimal}]")
-        spelled = matches(text, pattern)
-        found[found] = spelled
-        text = text.filter(spelled)
-        if grouped:
-            text = pc.replace_substring_regex(text, rf"[^\w+{self.decimal}-]", "")
+    def _read_numbers(self, digits: np.ndarray, decimal_given: bool) -> None:
+        """Regular expressions cost the most, so cells of only digits or only letters skip them."""
+        is_word = self.kinds == WORD
+        self._store(is_word & digits, self.text.filter(is_word & digits))
+        letters = np.asarray(pc.ascii_is_alpha(self.text)) & ~np.asarray(pc.is_in(self.text, _INFINITE))
+        found = is_word & ~digits & ~letters
+        plain, text = _NUMBER.format(f"[{self.decimal}]"), self.text.filter(found)
+        found[found] = spelled = matches(text, plain)
+        self._store(found, text.filter(spelled))
+
+        # What is left may have a typographic minus sign, or its thousands set apart.
+        found = (self.kinds == WORD) & ~letters
+        text = pc.replace_substring(self.text.filter(found), "−", "-")
+        thousands = ","
+        if self.decimal == ",":  # 1.234 may be a slip, unless the user or a cell like 1.234,5 vouches
+            thousands = "." if decimal_given or matches(text, r"^-?[\d.]+\.\d{3},\d+$").any() else ""
+        found[found] = spelled = matches(text, plain + "|" + _GROUPED.format(f"[{self.decimal}]", thousands))
+        self._store(found, pc.replace_substring_regex(text.filter(spelled), rf"[^\w+{self.decimal}-]", ""))
+
+    def _store(self, found: np.ndarray, text: pa.Array) -> None:
         if self.decimal == ",":
             text = pc.replace_substring(text, ",", ".")
         self.numbers[found], self.kinds[found] = text.cast(pa.float64()).to_numpy(), NUMBER
 
     def _find_decimal_mark(self, separator: str | None) -> str:
         """The mark that more cells prove. 1,234 proves nothing: it may be a thousand."""
-        commas = matches(self.text, _FRACTION.format(",", "."))
-        if not commas.any() and separator != ";":  # semicolons come from places where 1.234 is a thousand
+        marked = np.asarray(pc.match_substring(self.text, ","))
+        if not marked.any() and separator != ";":  # semicolons come from places where 1.234 is a thousand
             return "."
-        points = matches(self.text, _FRACTION.format(".", ","))
-        proofs = {
-            mark: (~matches(self.text.filter(found), _FRACTION_OR_THOUSANDS.format(f"[{mark}]"))).sum()
-            for mark, found in ((".", points), (",", commas))
-        }
-        if not any(proofs.values()) and (commas | points).any():
-            cell = int((commas | points).argmax())
+        positions = np.flatnonzero(marked | np.asarray(pc.match_substring(self.text, ".")))
+        if len(positions) > _DECIMAL_SAMPLE:
+            positions = positions[np.linspace(0, len(positions) - 1, _DECIMAL_SAMPLE).astype(int)]
+        text = self.text.take(positions)
+        points, commas = matches(text, _FRACTION.format(".", ",")), matches(text, _FRACTION.format(",", "."))
+        proves = ~matches(text, _FRACTION_OR_THOUSANDS)
+        doubtful = commas | (points & (separator == ";"))
+        if doubtful.any() and not ((points | commas) & proves).any():
+            cell = int(positions[doubtful.argmax()])
             raise ReadError(
                 f"{self.path}, line {self.lines[np.searchsorted(self.starts, cell, 'right') - 1]}: "
                 f"{quoted(self.text[cell])} may have decimals or thousands. "
                 f"Give the decimal mark, ',' or '.', as {option('decimal')}."
             )
-        return max(proofs, key=proofs.__getitem__)
+        return "," if (commas & proves).sum() > (points & proves).sum() else "."
 
     def grid(self, rows: np.ndarray, width: int) -> np.ndarray:
         """[rows, width] positions of cells."""

@@ -9,7 +9,6 @@ from swarmfs.files.names import ends_in_id, is_counter_name, is_id_name
 from swarmfs.files.source import Source, count_cells, count_distinct
 
 ROW_NUMBERS = "row numbers"
-_ZERO_PADDED = r"^\s*0\d+\s*$"
 # 12 kg, 45%, $1,200, <0.01 and (3.5), but not 12A or a date.
 _DECORATED_NUMBER = (
     r"^[<>≤≥~$€£¥(]? ?[+-]?[$€£]?(\d+|\d{1,3}([., ]\d{3})+)([.,]\d+)?( ?[%€$£°)*]| \pL{1,4}(/\pL{1,3})?)?$"
@@ -51,20 +50,11 @@ def find_ids(source: Source) -> dict[int, str]:
             ids[column] = ROW_NUMBERS
         elif is_first and n_rows >= 12 and distinct[position] == n_rows >= cells.max():
             ids[column] = ROW_NUMBERS  # shuffled
+        elif column in source.zero_padded and (is_first or n_rows >= 50):
+            ids[column] = "an ID: distinct codes with leading zeros"
         elif is_first and _is_nameless_serial(source, cells):
             ids[column] = "an ID: long whole numbers that seldom repeat, first in a file with no header"
-    padded = [column for column in columns[whole & unique].tolist() if column not in ids]
-    ids |= dict.fromkeys(zero_padded(source, padded), "an ID: distinct codes with leading zeros")
     return dict(sorted((ids | source.ids).items()))
-
-
-def zero_padded(source: Source, columns: list[int]) -> list[int]:
-    """Those of the columns in which a text file spells a number as 007."""
-    if source.word_numbers is None or not columns:
-        return []
-    cells = source.written(columns).to_numpy()
-    padded = matches(pa.array(cells.ravel(), pa.large_string()), _ZERO_PADDED).reshape(cells.shape)
-    return np.array(columns)[padded.any(axis=0)].tolist()
 
 
 def _is_nameless_serial(source: Source, cells: np.ndarray) -> bool:
@@ -106,8 +96,9 @@ def refuse_stray_words(source: Source, columns: np.ndarray) -> None:
         levels = len(set(words[alike]))
         many_numbers = levels > max(10, len(set(words[~alike]))) or levels > len(words) / 2
         # Grades such as 2, 3, 4 and "5 or more" are categories: few numbers, and words that recur.
-        recurring = stray.sum() >= max(3, 0.1 * len(words)) and not (numbers % 1 > 0).any()
-        if many_numbers or (stray.mean() <= 0.5 and not recurring):
+        recurring = stray.sum() >= max(3, 0.1 * len(words)) and not (numbers > np.floor(numbers)).any()
+        has_fractions = len(set(numbers[numbers > np.floor(numbers)])) > len(set(words[stray]))
+        if many_numbers or has_fractions or (stray.mean() <= 0.5 and not recurring):
             dashes = np.isin(source.vocabulary[words], ["-", "."])
             first = (stray & ~dashes if (stray & ~dashes).any() else stray).argmax()
             raise ReadError(
@@ -115,7 +106,7 @@ def refuse_stray_words(source: Source, columns: np.ndarray) -> None:
                 f"number, in a column of numbers ({counted(stray.sum(), 'such cell')}). Correct it, or "
                 f"declare it with {option('missing')} or {option('decimal')}. For the whole column there are "
                 f"{option('nominal')} and {option('drop')}; for a line of units or totals, "
-                f"{option('skip_lines')}."
+                f"{option('skip_lines')}; for a second line of names, {option('header')}."
             )
 
 

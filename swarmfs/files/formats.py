@@ -100,7 +100,7 @@ def _excel(path: str, data: bytes, layout: Layout) -> Source:
         raise ReadError(f"{path} has no sheet {quoted(layout.sheet)}. Its sheets are {listed(names, 20)}.")
     for name in names if layout.sheet is None else [by_key[str(layout.sheet)]]:
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        if rows:
+        if len(rows) > 2 and len(rows[0]) > 1:  # a smaller sheet is a note, not a table
             break
     text = ([_spelled(value, layout.decimal) for value in row] for row in rows)
     source = from_rows(
@@ -212,7 +212,7 @@ def _libsvm(path: str, data: bytes, layout: Layout) -> Source:
 def _mat_variables(file: Path) -> dict[str, Any]:
     from pymatreader import read_mat
 
-    variables = {}
+    variables: dict[str, Any] = {}
     for name, value in read_mat(file).items():
         if not name.startswith(("__", "#")):
             variables.update(value if isinstance(value, dict) else {name: value})  # a struct's fields

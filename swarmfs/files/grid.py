@@ -45,6 +45,7 @@ def from_rows(path: str, numbered_rows: Iterable[tuple[int, Sequence[str]]], lay
     grid = cells.grid(rows, width)
     if omits_corner:
         grid[0] = np.roll(grid[0], 1)
+        notes.append("The header is one name short, so the first column is taken for the names of the rows.")
     used = np.flatnonzero((cells.kinds[grid] != BLANK).any(axis=0))
     if len(used) < width:
         grid = grid[:, used]
@@ -76,13 +77,19 @@ def from_rows(path: str, numbered_rows: Iterable[tuple[int, Sequence[str]]], lay
 def _measure(cells: Cells, rows: np.ndarray, layout: Layout) -> tuple[int, bool]:
     """The table's width, and whether the header has no cell above the row names, as R writes it."""
     lengths = cells.lengths[rows]
-    positions = np.where(cells.kinds != BLANK, np.arange(1, len(cells.kinds) + 1), 0)
-    extents = (np.maximum.reduceat(positions, cells.starts) - cells.starts)[rows]  # less trailing blanks
+    extents = lengths.copy()  # less trailing blanks
+    short = np.flatnonzero(cells.kinds[cells.starts[rows] + lengths - 1] == BLANK)
+    for row, start in zip(short, cells.starts[rows[short]], strict=True):
+        extents[row] = len(cells.kinds[start : start + lengths[row]].tobytes().rstrip(bytes([BLANK])))
     omits_corner = False
     if len(rows) > 2 and layout.header != 0 and np.median(lengths[1:]) == lengths[0] + 1 == extents.max():
         first_cells = cells.starts[rows[1:]]
         numbers = cells.numbers[first_cells]
-        are_names = len(set(cells.strings(first_cells))) == len(first_cells) and not (numbers % 1 > 0).any()
+        are_counts = (numbers == np.rint(numbers)).all() and (
+            numbers.max() <= len(numbers) or (np.diff(numbers) > 0).all()
+        )
+        are_distinct = len(set(cells.strings(first_cells))) == len(first_cells)
+        are_names = are_distinct and (are_counts or (cells.kinds[first_cells] == WORD).all())
         omits_corner = are_names and (extents > lengths[0]).mean() > 0.5
     limit = lengths[0] + omits_corner
     width = min(limit, extents.max())
@@ -139,7 +146,7 @@ def _turned(
         cells,
         turned,
         names,
-        row_place=lambda row: f"{field_place(samples[row])} ({quoted(headings[samples[row]])})",
+        row_place=lambda row: f"{field_place(int(samples[row]))} ({quoted(headings[samples[row]])})",
         is_turned=True,
         column_place=lambda column: line_place(column - shift) if column >= shift else "the header",
         notes=notes,
@@ -166,5 +173,6 @@ def _source(cells: Cells, grid: np.ndarray, names: list[str], **details: Any) ->
         text = written.take(grid[:, columns].ravel()).to_numpy(zero_copy_only=False)
         return pd.DataFrame(text.reshape(len(grid), len(columns)), dtype=object)
 
+    details["zero_padded"] = set(np.flatnonzero(cells.zero_padded[grid].any(axis=0)).tolist())
     offsets = np.where(is_text, 0, -1)
     return Source(cells.path, names, values, offsets, vocabulary, stored, word_numbers, **details)

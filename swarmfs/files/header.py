@@ -90,7 +90,7 @@ def _is_axis(numbers: np.ndarray) -> bool:
         return False
     with np.errstate(invalid="ignore"):
         steps = np.diff(numbers, axis=1)
-        ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+        ordered = np.logical_or((steps > 0).all(axis=1), (steps < 0).all(axis=1))
         even = ordered & (np.ptp(steps, axis=1) < 0.01 * np.abs(steps[:, 0]))
     alone_ordered = ordered[0] and ordered[1:].mean() < 0.2
     alone_even = even[0] and not even[1:].any()

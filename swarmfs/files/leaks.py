@@ -1,6 +1,7 @@
 """Columns that predict the target perfectly on their own."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,7 +39,7 @@ def find_leaks(
     step = max(1, _BATCH_CELLS // n_rows)
     for start in range(0, len(columns), step):
         batch = columns[start : start + step]
-        block = values[:, batch]
+        block: Any = values[:, batch]
         block = (block.toarray() if sparse.issparse(block) else block)[order]
         complete, text = np.isnan(block).mean(axis=0) <= 0.1, is_text[batch]
         for column in batch[complete & ~text & _ranges_apart(block, sizes, is_classes)].tolist():
@@ -59,4 +60,4 @@ def _ranges_apart(block: np.ndarray, sizes: np.ndarray, is_classes: bool) -> np.
     low, high = np.fmin.reduceat(block, starts), np.fmax.reduceat(block, starts)
     if is_classes:
         low, high = np.sort(low, axis=0), np.sort(high, axis=0)
-    return (low[1:] > high[:-1]).all(axis=0) | (high[1:] < low[:-1]).all(axis=0)
+    return np.logical_or((low[1:] > high[:-1]).all(axis=0), (high[1:] < low[:-1]).all(axis=0))

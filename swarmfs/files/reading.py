@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -58,7 +58,7 @@ def read_table(
     id_column : the column to join on, in either file or both.
     features_in_rows : each row is a feature and each column a sample.
     format : "csv", "excel", "parquet", "arff", "mat", "libsvm" or "npz". By default the suffix decides.
-    sheet : a worksheet's name, or its number from 1. By default, the first that is not empty.
+    sheet : a worksheet's name, or its number from 1. By default, the first that holds a table.
     matrix : the variable of a MATLAB or .npz file that holds the features.
     separator, decimal : the field separator and the decimal mark. By default the content decides.
     header : the number of the line that holds the names, from 1; 0 or False if there is none.
@@ -70,9 +70,17 @@ def read_table(
     ------
     ReadError (a ValueError) or MissingFileError (a FileNotFoundError), naming the file and the place.
     """
-    skipped, markers = [int(line) for line in skip_lines], _as_list(missing)
-    layout = Layout(
-        format, features_in_rows, sheet, matrix, separator, decimal, header, skipped, encoding, markers
+    layout = _layout(
+        format=format,
+        features_in_rows=features_in_rows,
+        sheet=sheet,
+        matrix=matrix,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        skip_lines=skip_lines,
+        encoding=encoding,
+        missing=missing,
     )
     source = load(os.fspath(path), layout, target)
     nominal = _as_list(nominal)
@@ -128,12 +136,18 @@ def read_columns(
     target is needed. `with_ids` puts the file's ID columns first. `layout` takes the options of `read_table`
     from `features_in_rows` on. Only the named columns of a sparse file are made dense.
     """
-    options = Layout(**layout)
-    source = load(os.fspath(path), replace(options, missing=_as_list(options.missing)))
+    source = load(os.fspath(path), _layout(**layout))
     wanted = source.names if names is None else list(names)
     ids = find_ids(source) if with_ids else {}
     id_names = [source.names[column] for column in ids if column not in source.target_candidates]
     return as_written(source, [name for name in id_names if name not in wanted] + wanted)
+
+
+def _layout(skip_lines: Iterable[int] = (), missing: Names = (), **options: Any) -> Layout:
+    header = options.get("header")
+    if header is not None and not (isinstance(header, int) and header >= 0):
+        raise ReadError(f"{option('header')} takes a line number from 1, or 0 for none, not {header!r}.")
+    return Layout(skip_lines=list(map(int, _as_list(skip_lines))), missing=_as_list(missing), **options)
 
 
 def _as_list(names: Any) -> list[str]:
@@ -179,7 +193,11 @@ def _feature_columns(
     columns = np.setdiff1d(np.arange(len(source.names)), np.array([*left_out, *outcome.columns], int))
     if not len(columns):
         gone = listed([f"{source.names[column]}: {why}" for column, why in left_out.items()])
-        hint = f"Left out: {gone}; see {option('not_id')}." if gone else f"Check {option('separator')}."
+        hint = (
+            f"Left out: {gone}; see {option('not_id')}."
+            if gone
+            else f"Check {option('separator')}, or {option('sheet')} for a workbook."
+        )
         raise ReadError(
             f"{source.path} has no features beside the target, {quoted(outcome.target_name)}. {hint}"
         )

@@ -55,6 +55,7 @@ class Source:
     column_place: Callable[[int], str] = lambda column: f"column {column + 1}"
     target_candidates: list[int] = field(default_factory=list)  # columns that the format marks
     ids: dict[int, str] = field(default_factory=dict)  # columns that the format marks as no features, and why
+    zero_padded: set[int] = field(default_factory=set)  # columns that spell a number as 007
     unnamed: set[int] = field(default_factory=set)  # columns whose name we made up
     annotations: list[str] = field(default_factory=list)  # describe the features, where those are rows
     notes: list[str] = field(default_factory=list)
@@ -117,9 +118,10 @@ class Source:
         return text.astype(object).mask(np.isnan(self.dense([column])[:, 0]))
 
     def place(self, row: int, column: int) -> str:
+        name = quoted(self.names[column])
         if self.is_turned:
-            return f"{self.path}, {self.column_place(column)} ({quoted(self.names[column])}), {self.row_place(row)}"
-        return f"{self.path}, {self.row_place(row)}, column {quoted(self.names[column])}"
+            return f"{self.path}, {self.column_place(column)} ({name}), {self.row_place(row)}"
+        return f"{self.path}, {self.row_place(row)}, column {name}"
 
     def find(self, name: object, keyword: str) -> int:
         """The column of this name; failing that, the only one that differs just in letter case."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from swarmfs.files.columns import find_ids, refuse_infinite, refuse_stray_words, zero_padded
+from swarmfs.files.columns import find_ids, refuse_infinite, refuse_stray_words
 from swarmfs.files.join import refuse_conflicts
 from swarmfs.files.messages import ReadError, counted, listed, option, quoted
 from swarmfs.files.names import is_target_name
@@ -115,7 +115,7 @@ def _own_values(source: Source, column: int) -> pd.Series:
     if source.is_text[column]:
         return values
     beyond_floats = 2**53 <= values.abs().max() < np.inf
-    if zero_padded(source, [column]) or (beyond_floats and source.keys(column).dropna().str.isdigit().all()):
+    if column in source.zero_padded or (beyond_floats and source.keys(column).dropna().str.isdigit().all()):
         return source.keys(column)
     stored = source.written([column]).iloc[:, 0]
     return stored if stored.dtype == bool else values
