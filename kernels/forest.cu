@@ -45,6 +45,17 @@ __device__ inline void draw_rows(Node& root, Entry* entries, const u64* referenc
   root.n_ones = warp_total(n_ones);
 }
 
+// A bootstrap sample. Where many queries would share all their bins with a row, it is up to half smaller.
+__device__ inline void draw_with_repeats(Node& root, Entry* entries, const u64* references, i64 n_references,
+                                         int mask_size) {
+  u64 key = mix(~root.key);
+  i64 crowded = 1 < mask_size && mask_size < 9 ? n_references * n_references >> 6 * mask_size : 0;
+  int size = n_references - min(crowded, n_references / 2);
+  for (int i = lane_number(); i < size; i += 32)
+    entries[root.start + i] = entry_of(references[below(subkey(key, i), n_references)]);
+  root.stop += size;
+}
+
 // Fills in the rest of `rows`, and says whether their targets differ.
 __device__ inline bool survey(Rows& rows, const Node& node) {
   rows.total = node.n_ones;
@@ -129,7 +140,7 @@ __device__ inline Node divide(Node& node, Entry* target, const Entry* entries, c
     else if (TASK == BINARY && live) ones_left += target_of(entry);
   }
   if (TASK == BINARY) ones_left = warp_total(ones_left);
-  cut = (cut + warp_min(next_bin)) >> 1;  // midway to the next bin that holds a row
+  cut += below(node.key << 32, warp_min(next_bin) - cut);  // anywhere short of the next bin that holds a row
 
   Parting<false> queries = {target, node.first_query, node.end_query};
 #pragma unroll 1
@@ -175,7 +186,10 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS) grow_trees(
     Node node = {subkey(mix(seeds[job]), tree), n_queries[job], n_queries[job], 0, n_queries[job], 0, 0};
     for (int i = lane; i < node.end_query; i += 32) sides[i] = i;
     i64 first_reference = (i64)job * most_references;
-    draw_rows(node, sides, references + first_reference, chances + first_reference, n_references[job], tree);
+    if (TASK == REGRESSION && min_leaf == 1)
+      draw_with_repeats(node, sides, references + first_reference, n_references[job], mask.size);
+    else
+      draw_rows(node, sides, references + first_reference, chances + first_reference, n_references[job], tree);
 
     for (;;) {
       __syncwarp();

@@ -63,15 +63,25 @@ def _draw_rows(entries: Any, references: Any, chances: Any, n_references: int, k
 
 
 @helper
+def _draw_with_repeats(entries: Any, references: Any, n_references: int, key: Any, mask_size: int) -> int:
+    """A bootstrap sample. Where many queries would share all their bins with a row, it is up to half smaller."""
+    crowded = n_references * n_references >> 6 * mask_size if 1 < mask_size < 9 else 0
+    size = n_references - min(crowded, n_references // 2)
+    for i in range(size):
+        entries[i] = references[int64(below(subkey(key, i), n_references))]
+    return size
+
+
+@helper
 def _part_rows(target: Any, entries: Any, start: int, middle: int, stop: int, column: Any, cut: int) -> int:
-    """Part the rows, keeping their order. Returns the cut moved midway to the next bin that holds a row."""
+    """Part the rows, keeping their order. Returns how many bins just above the cut hold no row."""
     left, right, gap = start, middle, N_BINS
     for at in range(start, stop):
         beyond = int64(column[entries[at] & ROW]) - cut
         target[choose(beyond > 0, right, left)] = entries[at]
         left, right = left + (beyond <= 0), right + (beyond > 0)
         gap = choose(uint64(beyond - 1) < uint64(gap), beyond - 1, gap)
-    return cut + (gap + 1) // 2
+    return gap
 
 
 @helper
@@ -136,7 +146,7 @@ def _forest_kernel(task: int) -> Any:
         for forest in range(first_item // plan.n_trees, (end_item - 1) // plan.n_trees + 1):
             mask = forest // n_jobs
             job = mask // n_particles * n_jobs + forest % n_jobs
-            n_queries, n_references = pointer(plan.n_queries)[job], pointer(plan.n_references)[job]
+            n_queries, n_references = int64(plan.n_queries[job]), int64(plan.n_references[job])
             size = _list_columns(starts, offset(pointer(bits), mask * n_words), n_words, all_bins.shape[1])
             if n_queries == 0 or n_references == 0 or size == 0:
                 continue
@@ -155,9 +165,11 @@ def _forest_kernel(task: int) -> Any:
                 tree_key = subkey(mix(pointer(plan.seeds)[job]), tree)
                 for i in range(n_queries):
                     both_sides[i] = i << 32 | query_rows[i]
-                n_rows, n_ones = _draw_rows(
-                    offset(both_sides, n_queries), references, chances, n_references, mix(~tree_key), tree
-                )
+                root, row_key, n_ones = offset(both_sides, n_queries), mix(~tree_key), int64(0)
+                if regression and min_leaf == 1:
+                    n_rows = _draw_with_repeats(root, references, n_references, row_key, size)
+                else:
+                    n_rows, n_ones = _draw_rows(root, references, chances, n_references, row_key, tree)
                 _push(
                     stack,
                     int64(n_queries),
@@ -232,7 +244,8 @@ def _forest_kernel(task: int) -> Any:
                         continue
                     target, column = offset(both_sides, (~depth & 1) * side_size), offset(bins, best_start)
                     middle = start + n_left
-                    cut = _part_rows(target, entries, start, middle, stop, column, ~best & 63)
+                    gap = _part_rows(target, entries, start, middle, stop, column, ~best & 63)
+                    cut = (~best & 63) + int64(below(key << uint64(32), gap + 1))
                     middle_query = _part_queries(target, entries, first_query, end_query, column, cut)
                     _push(
                         node, start, middle, first_query, middle_query, depth + 1, ones_left, subkey(key, 1)

@@ -21,6 +21,10 @@ def subkey(key, index):
     return mix(key + index * GOLDEN)
 
 
+def below(random, n):
+    return (random % WORD >> 32) * n >> 32
+
+
 def count_tries(max_features, size):
     if isinstance(max_features, float):
         return max(1, int(max_features * size))
@@ -50,7 +54,7 @@ def gini_gains(goes_left, classes, weights):
 def best_split(bins, targets, weights, key, settings):
     """The column and cut, or None. Columns are tried in rounds, until a round finds any split."""
     size, tries = len(bins), count_tries(settings.max_features, len(bins))
-    order = [(((key >> 32) * size >> 32) + i * int(STRIDES[key % 32])) % size for i in range(size)]
+    order = [(below(key, size) + i * int(STRIDES[key % 32])) % size for i in range(size)]
     best, best_gain = None, -1
     for n_tried, column in enumerate(order):
         if best and n_tried % tries == 0:
@@ -63,7 +67,8 @@ def best_split(bins, targets, weights, key, settings):
         for i, n_left in enumerate(goes_left.sum(axis=1)):
             gain = gains[i].view(np.int32) >> 6
             if min(n_left, len(targets) - n_left) >= settings.min_samples_leaf and gain > best_gain:
-                best, best_gain = (column, (int(present[i]) + int(present[i + 1])) // 2), gain
+                cut = int(present[i]) + below(key << 32, int(present[i + 1] - present[i]))
+                best, best_gain = (column, cut), gain
     return best
 
 
@@ -106,9 +111,13 @@ def forest_answers(bins, targets, query_bins, n_classes, settings, seed):
     chances, votes = (-np.expm1(-draws) * (2**32 - 1)).astype(np.int64), 0
     for tree in range(settings.n_estimators):
         key = subkey(mix(seed), tree)
-        row_key = mix(WORD - 1 - key)
-        taken = np.array([subkey(row_key, i) >> 32 for i in range(len(levels))]) < chances
-        taken[tree % len(levels)] = True
+        row_key, n_rows = mix(WORD - 1 - key), len(levels)
+        if n_classes or settings.min_samples_leaf > 1:
+            taken = np.array([subkey(row_key, i) >> 32 for i in range(n_rows)]) < chances
+            taken[tree % n_rows] = True
+        else:
+            crowded = n_rows**2 // 64 ** len(bins) if len(bins) > 1 else 0
+            taken = [below(subkey(row_key, i), n_rows) for i in range(n_rows - min(crowded, n_rows // 2))]
         unit = VOTE if n_classes else 1
         votes += tree_votes(bins[:, taken], levels[taken], query_bins, weights, unit, key, settings)
 
