@@ -11,18 +11,22 @@ __device__ inline double logarithm(double value) {
 }
 
 __device__ inline u32 biased_word(u64 key, double rate) {
+  if (rate == 0.5) return key;
   if (rate >= 1.0) return ~0u;
   u32 digits = rate > 0.0 ? (u32)(rate * 0x1p32) : 0, chosen = 0, unsettled = ~0u;
-  for (int turn = 0; digits && unsettled; turn++, digits <<= 1) {
-    u32 settled = unsettled & (u32)subkey(key, turn);
-    chosen |= settled * (digits >> 31);
-    unsettled ^= settled;
+  for (int turn = 0; digits && unsettled; turn++) {
+    u64 random = subkey(key, turn);
+    for (int half = 0; half < 2; half++, digits <<= 1) {
+      u32 settled = unsettled & (u32)(random >> 32 * half);
+      chosen |= settled * (digits >> 31);
+      unsettled ^= settled;
+    }
   }
   return chosen;
 }
 
 extern "C" __global__ void draw(int n_items, int n_tiles, double* out, int exponential, const u64* seeds,
-                                i64 stream, int count) {
+                                i64 stream, i64 count) {
   Tile tile(n_tiles);
   if (tile.item >= n_items) return;
   u64 key = subkey(seeds[tile.item], stream);
@@ -41,8 +45,8 @@ extern "C" __global__ void blend(int n_items, int n_tiles, u32* out, const u32* 
   u64 key = row_key(seeds[tile.swarm], stream, tile.particle);
   u32 own = bits[tile.item * n_words + word];
   u32 differing = (own ^ other[tile.row_among(n_other) * n_words + word] ^ -invert) & live_bits(word, n_bits);
-  if (differing) own ^= differing & biased_word(subkey(key, word), scale * rates[tile.row_among(n_rates)]);
-  out[tile.item * n_words + word] = own;
+  u32 taken = biased_word(subkey(key, word), scale * rates[tile.row_among(n_rates)]);
+  out[tile.item * n_words + word] = own ^ (taken & differing);
 }
 
 extern "C" __global__ void cross_once(int n_items, int n_tiles, u32* out, const u32* bits, const u32* other,

@@ -7,6 +7,7 @@ they share. Draws come from `seeds` [swarms] and `stream`, which names the gener
 import math
 from typing import Any
 
+import numpy as np
 from numba import int64, uint32, uint64
 
 from swarmfs.kernels.bit_words import live_bits, popcount, row_key, unit
@@ -27,22 +28,19 @@ def _logarithm(value: Any) -> Any:
 
 
 @helper
-def _biased_word(key: Any, rate: Any) -> Any:
-    """32 bits, each set with probability `rate`.
+def _biased_word(key: Any, digits: Any) -> Any:
+    """32 bits, each set with probability `digits` / 2**32.
 
-    Every bit compares a uniform number with `rate`, one binary digit at a time. A round settles half of the
-    bits still open, so a word takes about six draws.
+    Every bit compares a uniform number with that one, a binary digit at a time. A digit settles half of the
+    bits still open, so eight digits (four draws) usually settle the word.
     """
-    if rate >= 1.0:
-        return uint32(0xFFFFFFFF)
-    digits = uint32(int64(rate * 2.0**32) if rate > 0.0 else 0)
     chosen, unsettled, turn = uint32(0), uint32(0xFFFFFFFF), 0
     while digits and unsettled:
-        settled = unsettled & uint32(subkey(key, turn))
-        chosen = uint32(chosen | settled * (digits >> 31))
-        unsettled = uint32(unsettled ^ settled)
-        digits = uint32(digits << 1)
-        turn += 1
+        for step in range(8):
+            settled = unsettled & uint32(subkey(key, turn + step // 2) >> uint64(32 * (step % 2)))
+            chosen = uint32(chosen | settled * (digits >> 31))
+            unsettled, digits = uint32(unsettled ^ settled), uint32(digits << 1)
+        turn += 4
     return chosen
 
 
@@ -66,14 +64,22 @@ def blend(
         swarm, particle = row // n_particles, row % n_particles
         key = row_key(seeds[swarm], stream, particle)
         rate = scale * rates[swarm, min(particle, n_rates - 1)]
-        for word in range(out.shape[2]):
-            own = bits[swarm, particle, word]
-            differing = (own ^ other[swarm, min(particle, n_other - 1), word] ^ -invert) & live_bits(
-                word, n_bits
-            )
-            if differing:
-                own = uint32(own ^ (differing & _biased_word(subkey(key, word), rate)))
-            out[swarm, particle, word] = own
+        own, partner, taken = (
+            bits[swarm, particle],
+            other[swarm, min(particle, n_other - 1)],
+            out[swarm, particle],
+        )
+        if rate == 0.5:
+            for word in range(len(own)):
+                taken[word] = subkey(key, word)
+        else:
+            digits = uint32(int64(rate * 2.0**32) if 0.0 < rate < 1.0 else 0)
+            for word in range(len(own)):
+                taken[word] = 0xFFFFFFFF if rate >= 1.0 else _biased_word(subkey(key, word), digits)
+        if n_bits:
+            taken[-1] &= live_bits(len(own) - 1, n_bits)
+        for word in range(len(own)):
+            taken[word] = own[word] ^ (taken[word] & (own[word] ^ partner[word] ^ -invert))
 
 
 @twin("bits.cu")
@@ -99,17 +105,17 @@ def majority(
     start: int, stop: int, out: Any, bits: Any, seeds: Any, stream: int, n_particles: int, n_words: int
 ) -> None:
     """Each column's more common bit, [swarms, 1, words]; a coin settles a tie. Items are (swarm, word)."""
+    column = np.empty(n_particles, np.uint32)  # side by side, the words can be counted in vectors
     for item in range(start, stop):
         swarm, word = item // n_words, item % n_words
-        coins = uint32(row_key(seeds[swarm], stream, word))
-        winners = 0
-        for bit in range(16):
-            counts = 0  # of two columns at once, one in each half
+        for particle in range(n_particles):
+            column[particle] = bits[swarm, particle, word]
+        coins, winners = uint32(row_key(seeds[swarm], stream, word)), 0
+        for bit in range(32):
+            count = uint32(0)
             for particle in range(n_particles):
-                pair = int64(bits[swarm, particle, word]) >> bit
-                counts += (pair & 1) | (pair & 0x10000) << 16
-            winners |= (2 * (counts & 0xFFFFFFFF) + (coins >> bit & 1) > n_particles) << bit
-            winners |= (2 * (counts >> 32) + (coins >> (bit + 16) & 1) > n_particles) << (bit + 16)
+                count = uint32(count + (column[particle] >> bit & 1))
+            winners |= (2 * count + (coins >> bit & 1) > n_particles) << bit
         out[swarm, 0, word] = winners
 
 

@@ -30,7 +30,7 @@ extern "C" __global__ void weigh(int n_items, int n_tiles, double* masses, const
   }
 }
 
-// Launched with one tile a mask; a lane takes whole pairs.
+// A lane takes whole pairs, so here the tiles run over the other masks.
 extern "C" __global__ void pair_pulls(int n_items, int n_tiles, float* pulls, const u32* bits,
                                       const double* masses, double gravity, const u64* seeds, i64 stream,
                                       int n_particles, int n_bits) {
@@ -38,7 +38,7 @@ extern "C" __global__ void pair_pulls(int n_items, int n_tiles, float* pulls, co
   if (tile.item >= n_items) return;
   int n_words = count_words(n_bits);
   u64 key = row_key(seeds[tile.swarm], stream, tile.particle);
-  for (int other = tile.lane; other < n_particles; other += 32) {
+  for (int other = tile.first_word + tile.lane; other < n_particles; other += 32 * n_tiles) {
     i64 source = (i64)tile.swarm * n_particles + other;
     double pull = 0.0;
     if (masses[source] > 0.0) {

@@ -88,8 +88,9 @@ def repair(
     for row in range(start, stop):
         swarm, particle = row // n_particles, row % n_particles
         mask, leader, size = bits[swarm, particle], best[swarm, 0], 0
+        if n_bits:
+            mask[-1] &= live_bits(len(mask) - 1, n_bits)
         for word in range(len(mask)):
-            mask[word] &= live_bits(word, n_bits)
             size += popcount(mask[word])
         if n_kinds:
             size = _weigh(mask, leader, int64(0), weights)

@@ -34,9 +34,11 @@ class BGSA(Algorithm):
         n_attracting = max(1, round(count * (1 - 0.98 * swarm.elapsed)))
         masses, pulls = swarm.xp.empty_like(costs), swarm.xp.empty((*costs.shape, count), np.float32)
         weigh(swarm.device, swarm.n_swarms, 0.5 * count**2, masses, costs, n_attracting, count)
-        swarm.run(
-            pair_pulls, count, 0.2 * n_attracting, pulls, bits, masses, self.gravity * (1 - swarm.elapsed)
-        )
+        pair_pulls(
+            swarm.device, costs.size, 0.1 * n_attracting * swarm.n_words,
+            pulls, bits, masses, self.gravity * (1 - swarm.elapsed),
+            swarm.seeds, swarm.next_stream(), count, swarm.n_bits, tiled_words=count,
+        )  # fmt: skip
         swarm.run(attract, count, 15.0 + n_attracting, velocities, bits, pulls, VELOCITY_LIMIT)
         return swarm.transfer(bits, velocities, "V2")
 

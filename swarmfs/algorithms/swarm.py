@@ -206,7 +206,7 @@ class Swarm:
         out = self.xp.empty((self.n_swarms, count))
         kernels.draw(
             self.device, self.n_swarms, 1.0 * count,
-            out, exponential, self.seeds, self.next_stream(), count, tiled_words=-(-count // 32),
+            out, exponential, self.seeds, self.next_stream(), np.int64(count), tiled_words=-(-count // 32),
         )  # fmt: skip
         return out.reshape(self.n_swarms, *shape)
 

@@ -92,11 +92,11 @@ class Batch:
         sections = {
             "state": self.swarm.state,
             "swarm": {"best": self.swarm.best, "best_cost": self.swarm.best_cost},
-            "ledger": self.ledger.arrays,
             "proposal": self._proposal,
             "output": self._outputs,
         }
-        saved = {"n_generations": np.array(self.n_generations)}
+        saved = {f"ledger/{name}": array for name, array in self.ledger.summary().items()}
+        saved["n_generations"] = np.array(self.n_generations)
         for section, arrays in sections.items():
             for name, array in arrays.items():
                 if not isinstance(array, self.device.xp.ndarray) or array.dtype.hasobject:
@@ -115,7 +115,8 @@ class Batch:
             }
 
         self.n_generations = int(saved["n_generations"])
-        self.swarm.state, self.ledger.arrays = restore("state"), restore("ledger")
+        self.ledger.load(_section(saved, "ledger/"))
+        self.swarm.state = restore("state")
         self._proposal, self._outputs, bests = restore("proposal"), restore("output"), restore("swarm")
         self.swarm.best, self.swarm.best_cost = bests["best"], bests["best_cost"]
         if self._cache is not None:

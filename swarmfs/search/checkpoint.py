@@ -102,8 +102,8 @@ class Checkpoint:
                     raise KeyError("format")
                 if header["version"] != VERSION:
                     raise CheckpointError(
-                        f"the checkpoint {self.path} has format version {header['version']!r}, but this swarmfs"
-                        f" reads version {VERSION}; a newer swarmfs wrote it"
+                        f"the checkpoint {self.path} has format version {header['version']!r}, which needs"
+                        f" a newer swarmfs; this one reads version {VERSION}"
                     )
                 self._require(header["identity"], self._identity)
                 if archive.zip.testzip() is not None:

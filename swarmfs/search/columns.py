@@ -15,11 +15,11 @@ def _is_list(value: Any) -> bool:
 class Columns:
     """Finds columns by name or position. Where any name is an integer, integers are names, not positions."""
 
-    def __init__(self, n_features: int, names: Sequence[Any] | None) -> None:
+    def __init__(self, n_features: int, names: Sequence[Any] | np.ndarray | None) -> None:
         if names is not None and len(names) != n_features:
             raise ValueError(f"there are {len(names)} column names for {n_features} columns")
         self.n_features = n_features
-        self.names = [] if names is None else np.asarray(names, object).tolist()
+        self.names = [] if names is None else names.tolist() if isinstance(names, np.ndarray) else list(names)
         self._places = {name: place for place, name in enumerate(self.names)}
         self._integer_names = any(isinstance(name, Integral) for name in self._places)
 

@@ -26,7 +26,7 @@ def front_slots(space: Space) -> np.ndarray:
 
 
 class Ledger:
-    """`arrays` is all that changes; kernels/bits_record.py describes each one."""
+    """kernels/bits_record.py describes each of the arrays."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Ledger:
         slot_of_size = front_slots(space) if front else np.zeros(space.max_size + 1, np.int32)
         self._slots = device.put(slot_of_size), int(slot_of_size[-1]) + 1
         shelves, xp = (n_swarms, self._slots[1]), device.xp
-        self.arrays = {
+        self._arrays = {
             "bits": xp.zeros((*shelves, self._n_words), np.uint32),
             "errors": xp.full(shelves, np.nan),
             "sizes": xp.zeros(shelves, np.int32),
@@ -53,9 +53,9 @@ class Ledger:
 
     def enter(self, generation: int, bits: Array, errors: Array, sizes: Array) -> Array:
         """Record one generation, and return its costs."""
-        xp, arrays, rows = self._device.xp, self.arrays, bits.shape[1]
-        if generation == len(arrays["history"]):
-            arrays["history"] = xp.concatenate([arrays["history"], xp.zeros_like(arrays["history"])])
+        xp, arrays, rows = self._device.xp, self._arrays, bits.shape[1]
+        if generation >= len(arrays["history"]):
+            arrays["history"] = xp.concatenate([arrays["history"], xp.zeros((generation, self._n_swarms, 2))])
         costs = xp.empty_like(errors)
         record(
             self._device, self._n_swarms, 10.0 * rows,
@@ -66,27 +66,27 @@ class Ledger:
 
     def entered(self, generation: int) -> Array:
         """Which swarms were still open in that generation, on the device."""
-        return self.arrays["tallies"][:, N_GENERATIONS] > generation
+        return self._arrays["tallies"][:, N_GENERATIONS] > generation
 
     def running(self) -> np.ndarray:
         """Which swarms have patience left."""
-        return self._device.get(self.arrays["tallies"])[:, OUT_OF_PATIENCE] == 0
+        return self._device.get(self._arrays["tallies"])[:, OUT_OF_PATIENCE] == 0
 
     def lowest_cost(self) -> float:
-        lengths = self.arrays["tallies"][:, N_GENERATIONS]
-        latest = self.arrays["history"][lengths - 1, self._device.xp.arange(self._n_swarms), 0]
+        lengths = self._arrays["tallies"][:, N_GENERATIONS]
+        latest = self._arrays["history"][lengths - 1, self._device.xp.arange(self._n_swarms), 0]
         return float(np.fmin.reduce(self._device.get(latest)))
 
     def snapshots(self, generation: int) -> Iterator[Snapshot]:
         get = self._device.get
-        masks = self._space.features(unpack(get(self.arrays["bits"][:, 0]), self._space.n_bits))
-        costs = get(self.arrays["history"][generation]).tolist()
+        masks = self._space.features(unpack(get(self._arrays["bits"][:, 0]), self._space.n_bits))
+        costs = get(self._arrays["history"][generation]).tolist()
         for run in np.flatnonzero(get(self.entered(generation))).tolist():
             yield Snapshot(run, generation, masks[run], *costs[run])
 
     def summary(self) -> dict[str, np.ndarray]:
         """Host arrays without the unused room. Masks are listed by swarm, each swarm's best first."""
-        get, arrays = self._device.get, self.arrays
+        get, arrays = self._device.get, self._arrays
         tallies, sizes = get(arrays["tallies"]).copy(), get(arrays["sizes"])
         swarms, slots = np.nonzero(sizes)
         return {
@@ -94,9 +94,18 @@ class Ledger:
             "errors": get(arrays["errors"])[swarms, slots],
             "sizes": sizes[swarms, slots],
             "swarms": swarms,
+            "slots": slots,
             "history": get(arrays["history"][: tallies[:, N_GENERATIONS].max()]).copy(),
             "tallies": tallies,
         }
+
+    def load(self, summary: Mapping[str, np.ndarray]) -> None:
+        """Bring a new ledger to the state that `summary` came from."""
+        put = self._device.put
+        for name in ("bits", "errors", "sizes"):
+            self._arrays[name][put(summary["swarms"]), put(summary["slots"])] = put(summary[name])
+        for name in ("history", "tallies"):
+            self._arrays[name] = put(summary[name].copy())
 
 
 def read_results(summary: Mapping[str, np.ndarray], space: Space, stopped: str) -> list[SearchResult]:

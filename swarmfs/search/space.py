@@ -57,7 +57,7 @@ class Space:
         cls,
         n_features: int,
         *,
-        names: Sequence[Any] | None = None,
+        names: Sequence[Any] | np.ndarray | None = None,
         n_features_to_select: int | float | None = None,
         min_features: int | float | None = None,
         max_features: int | float | None = None,
