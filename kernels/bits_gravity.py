@@ -7,9 +7,8 @@ import numpy as np
 from llvmlite import ir
 from numba import float32, types, uint32
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from swarmfs.kernels.bit_words import bit_value, clip, coarse_unit, popcount, row_key, unit
+from swarmfs.kernels.bit_words import bit_value, clip, coarse_unit, intrinsic, popcount, row_key, unit
 from swarmfs.kernels.counter import subkey
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.twin import twin

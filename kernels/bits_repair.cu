@@ -16,16 +16,16 @@ __device__ int drop(u32* mask, const u32* spared, int spare, const int* weights,
                     int excess, u64 key) {
   int dropped = 0;
   for (int word = 0; dropped < excess; word++) {
-    u32 changed = mask[word];
-    for (u32 rest = changed & ~(spared[word] * spare); rest && dropped < excess; rest &= rest - 1) {
+    u32 own = mask[word], gone = 0;
+    for (u32 rest = spare ? own & ~spared[word] : own; rest && dropped < excess; rest &= rest - 1) {
       int place = __ffs(rest) - 1, weight = weighted ? weights[32 * word + place] : 1, due = excess - dropped;
       if (due > pool - weight || (int)below(subkey(key, 32 * word + place), pool) < due) {
-        changed ^= 1u << place;
+        gone |= 1u << place;
         dropped += weight;
       }
       pool -= weight;
     }
-    mask[word] = changed;
+    if (gone) mask[word] = own ^ gone;
   }
   return dropped;
 }

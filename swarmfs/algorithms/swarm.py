@@ -71,7 +71,7 @@ class Swarm:
 
     def check_bits(self, bits: Array, rows: int | None = None) -> int:
         """The number of rows, which must be `rows` or 1 if that is given. Kernels check no bounds."""
-        shape = getattr(bits, "shape", ())
+        shape: tuple[int, ...] = getattr(bits, "shape", ())
         fits = len(shape) == 3 and shape[0] == self.n_swarms and shape[2] == self.n_words and shape[1] > 0
         if not (fits and bits.dtype == np.uint32 and bits.flags.c_contiguous) or (
             rows and 1 != shape[1] != rows
@@ -210,7 +210,7 @@ class Swarm:
         )  # fmt: skip
         return out.reshape(self.n_swarms, *shape)
 
-    def _blend(self, bits: Array, other: Array, rate: float | Array, invert: int) -> Array:
+    def _blend(self, bits: Array, other: Array, rate: Any, invert: int) -> Array:
         rows, out = self.check_bits(bits), self.xp.empty_like(bits)
         n_other = rows if other is bits else self.check_bits(other, rows)
         if not getattr(rate, "ndim", 0):

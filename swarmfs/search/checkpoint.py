@@ -24,6 +24,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -106,7 +107,7 @@ class Checkpoint:
                         f" a newer swarmfs; this one reads version {VERSION}"
                     )
                 self._require(header["identity"], self._identity)
-                if archive.zip.testzip() is not None:
+                if ZipFile(file).testzip() is not None:  # NumPy may stop reading short of a checksum
                     raise KeyError("checksum")
                 self._remembered = dict(header["remembered"])
                 for i, (name, slot) in enumerate(header["slots"].items()):
