@@ -122,7 +122,7 @@ def _push(
     node: Any, start: int, stop: int, first_query: int, end_query: int, depth: int, n_ones: int, key: Any
 ) -> None:
     node[0], node[1], node[2], node[3] = start, stop, first_query, end_query
-    node[4], node[5], node[6] = depth, n_ones, int64(key)
+    node[4], node[5], node[6] = depth, n_ones, key
 
 
 @cache
@@ -178,14 +178,14 @@ def _forest_kernel(task: int) -> Any:
                     int64(n_queries),
                     int64(0),
                     n_ones,
-                    tree_key,
+                    int64(tree_key),
                 )
                 n_waiting = 1
                 while n_waiting:
                     n_waiting -= 1
                     node = offset(stack, n_waiting * _NODE_FIELDS)
                     start, stop, first_query, end_query = node[0], node[1], node[2], node[3]
-                    depth, n_ones, key, n_rows = node[4], node[5], uint64(node[6]), node[1] - node[0]
+                    depth, n_ones, key, n_rows = node[4], node[5], mix(node[6]), node[1] - node[0]
                     entries = offset(both_sides, (depth & 1) * side_size)
                     if binary:
                         mixed = (n_ones > 0) & (n_ones < n_rows)
@@ -248,7 +248,7 @@ def _forest_kernel(task: int) -> Any:
                     cut = (~best & 63) + int64(below(key << uint64(32), gap + 1))
                     middle_query = _part_queries(target, entries, first_query, end_query, column, cut)
                     _push(
-                        node, start, middle, first_query, middle_query, depth + 1, ones_left, subkey(key, 1)
+                        node, start, middle, first_query, middle_query, depth + 1, ones_left, int64(key) + 1
                     )
                     n_waiting += middle_query > first_query
                     node = offset(stack, n_waiting * _NODE_FIELDS)
@@ -260,7 +260,7 @@ def _forest_kernel(task: int) -> Any:
                         end_query,
                         depth + 1,
                         n_ones - ones_left,
-                        subkey(key, 2),
+                        int64(key) + 2,
                     )
                     n_waiting += end_query > middle_query
 

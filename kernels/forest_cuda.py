@@ -6,8 +6,7 @@ from swarmfs.kernels.cuda import Cuda
 from swarmfs.kernels.device import Array
 from swarmfs.kernels.forest_plan import Plan, Task
 
-_WARPS = 4  # of a block, as in forest.cu
-_BLOCKS = {Task.BINARY: 8, Task.CLASSES: 5, Task.REGRESSION: 8}  # to a multiprocessor, as registers allow
+_BLOCKS = {Task.BINARY: 32, Task.CLASSES: 20, Task.REGRESSION: 32}  # to a multiprocessor, as registers allow
 _MOST_SCRATCH_BYTES = 1 << 33
 _CACHED_BYTES = 1 << 17  # a smaller matrix stays in the L1 cache whichever way it is stored
 _SPARSE = 8  # a node with under this fraction of the rows finds few of them in one sector of a column
@@ -35,20 +34,20 @@ class CudaGrower:
         n_masks, most_references = n_swarms * n_particles, plan.references.shape[1]
         list_columns, grow_trees = self._launchers(self.task == Task.BINARY and most_references >= 2**16)
 
-        lists, n_begun = xp.empty((n_masks, n_columns + 1), np.int32), xp.empty(1, np.uint64)
+        lists, n_begun = xp.empty((n_masks, n_columns + 1), np.int32), xp.empty(1, np.uint32)
         list_columns(n_masks, 32, bits, bits.shape[2], n_columns + 1, lists, n_begun)
 
         # Tall data gets fewer warps rather than more memory.
-        block_bytes = _WARPS * 2 * (most_queries + most_references) * (4 if self.task == Task.BINARY else 8)
+        block_bytes = 2 * (most_queries + most_references) * (4 if self.task == Task.BINARY else 8)
         n_blocks = min(
-            -(-n_masks * n_jobs * plan.n_trees // _WARPS),
+            n_masks * n_jobs * plan.n_trees,
             self.device.multiprocessors * _BLOCKS[self.task],
             max(1, self.scratch_bytes // block_bytes),
         )
         scratch = xp.empty(n_blocks * block_bytes, np.uint8)
         shares_lines = self.bins_by_row is not None and n_columns < 64 * typical_size**0.5
         grow_trees(
-            n_blocks, 32 * _WARPS, votes, n_masks, n_particles, n_jobs, most_queries, most_references, width,
+            n_blocks, 32, votes, n_masks, n_particles, n_jobs, most_queries, most_references, width,
             self.bins, self.bins_by_row, n_rows, n_columns, most_references // _SPARSE if shares_lines else 0,
             lists, *plan, n_begun, scratch,
         )  # fmt: skip

@@ -14,6 +14,26 @@
 constexpr int N_BINS = 64;
 constexpr i64 VOTE = 232792560ll * 8;  // forest_plan.VOTE
 
+// Hides how a pointer was made. The compiler would otherwise redo its 64-bit sums at every access.
+template <class T> __device__ inline T* settled(T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
+// A read that the compiler may not put off until its value is used.
+__device__ inline u32 read_now(const u8* place) {
+#ifdef __CUDA_ARCH__
+  u32 value;
+  asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(value) : "l"(place));
+  return value;
+#else
+  return *place;
+#endif
+}
+
 // A training row and its target. A query's entry is its place among the job's queries.
 #if TASK == BINARY
 typedef u32 Entry;
@@ -30,14 +50,15 @@ __device__ inline int target_of(Entry entry) { return entry >> 32; }
 // A range of entries in one of the warp's two buffers. Its children take the same range of the other.
 struct __align__(16) Node {
   u64 key;
-  int start, stop, first_query, end_query, depth;
+  u32 start, stop, first_query, end_query;
+  int depth;
   int n_ones;  // BINARY only
 };
 
 // A node's training rows.
 struct Rows {
   const Entry* entries;
-  int count;
+  u32 count;
   int total;          // the sum of the levels; not for CLASSES
   int lowest, shift;  // REGRESSION only: the finest scale at which that sum fits 31 bits
 
@@ -51,8 +72,8 @@ struct Matrix {
   const u8* bins;
   u32 column_step, row_step;
 
-  __device__ const u8* column(u32 number) const { return bins + (u64)number * column_step; }
-  __device__ int at(const u8* column, u32 row) const { return __ldg(column + (u64)row * row_step); }
+  __device__ const u8* column(u32 number) const { return settled(bins + (u64)number * column_step); }
+  __device__ int at(const u8* column, u32 row) const { return read_now(column + (u64)row * row_step); }
 };
 
 struct Mask {
@@ -65,7 +86,15 @@ struct Mask {
   }
 };
 
-__device__ inline int lane_number() { return threadIdx.x % 32; }
+__device__ inline u32 lane_number() { return threadIdx.x; }
+
+// Shares a range among the lanes. They all loop equally often, which lets the compiler see that the warp
+// stays together, and keep what the lanes have in common in uniform registers.
+template <class F> __device__ inline void for_each(u32 start, u32 stop, F visit) {
+#pragma unroll 1
+  for (u32 base = start; base < stop; base += 32)
+    if (base + lane_number() < stop) visit(base + lane_number());
+}
 
 #if __CUDA_ARCH__ >= 800
 __device__ inline int warp_max(int value) { return __reduce_max_sync(ALL_LANES, value); }
@@ -85,10 +114,10 @@ template <class T> __device__ inline T warp_total(T value) {
 }
 
 // Rows are in order of class. Returns where the class of row `start` ends.
-__device__ inline int end_of_run(const Rows& rows, int start) {
+__device__ inline u32 end_of_run(const Rows& rows, u32 start) {
   int label = target_of(rows.entries[start]);
-  for (int base = start;; base += 32) {
-    int at = base + lane_number();
+  for (u32 base = start;; base += 32) {
+    u32 at = base + lane_number();
     u32 others = __ballot_sync(ALL_LANES, at >= rows.count || target_of(rows.entries[at]) != label);
     if (others) return base + __ffs(others) - 1;
   }

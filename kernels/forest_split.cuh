@@ -81,8 +81,15 @@ __device__ inline u32 lanes_at_most(int bin) {
   u32 higher = 0;
 #pragma unroll
   for (int bit = 1; bit < N_BINS; bit *= 2) {
-    u32 set = __ballot_sync(ALL_LANES, bin & bit), own = bin & bit ? ~0u : 0;
-    higher = (higher & set) | (~own & (higher | set));
+#ifdef __CUDA_ARCH__  // three instructions, where the compiler takes eight
+    asm volatile(
+        "{ .reg .pred own; .reg .b32 set; and.b32 set, %1, %2; setp.ne.b32 own, set, 0;"
+        "  vote.sync.ballot.b32 set, own, -1; @own and.b32 %0, %0, set; @!own or.b32 %0, %0, set; }"
+        : "+r"(higher) : "r"(bin), "r"(bit));
+#else
+    u32 set = __ballot_sync(ALL_LANES, bin & bit);
+    higher = bin & bit ? higher & set : higher | set;
+#endif
   }
   return ~higher;
 }
@@ -93,7 +100,7 @@ __device__ inline Split search_small(const Rows& rows, const Matrix& matrix, con
   int lane = lane_number(), n = rows.count;
   float per_row = reciprocal(n);
   int per_pass = 32.5f * per_row, slot = (lane + 0.5f) * per_row, first_lane = slot * n;
-  Entry entry = rows.entries[lane - first_lane];
+  Entry entry = rows.entries[lane_number() - first_lane];
   int level = rows.level(entry), n_tries = slot < per_pass ? round.n_tries : 0;
   u32 all_rows = ~0u >> (32 - n), peers = all_rows << first_lane;
 #if TASK == BINARY
@@ -106,6 +113,7 @@ __device__ inline Split search_small(const Rows& rows, const Matrix& matrix, con
   Split best;
   u32 place = mask.wrap(round.place + slot * round.stride);
   int next_column = __ldg(mask.columns + place), next_bin = matrix.at(matrix.column(next_column), row_of(entry));
+#pragma unroll 1
   for (int base = 0; base < round.n_tries; base += per_pass) {
     int column = next_column, bin = next_bin;
     if (base + per_pass < round.n_tries) {
@@ -138,14 +146,16 @@ __device__ inline Split search_small(const Rows& rows, const Matrix& matrix, con
 
 // Add rows [start, stop) to the histograms of this lane's column in each of the first N groups.
 template <int N>
-__device__ inline void count_rows(u32* histograms, const Rows& rows, int start, int stop, const Matrix& matrix,
+__device__ inline void count_rows(u32* histograms, const Rows& rows, u32 start, u32 stop, const Matrix& matrix,
                                   const int* columns) {
   constexpr int AHEAD = 4;  // rows whose loads are under way at once
   const u8* starts[N];
 #pragma unroll
   for (int g = 0; g < N; g++) starts[g] = matrix.column(columns[g]);
   histograms += lane_number() / 8 * N_BINS;
-  for (int base = start + lane_number() % 8; base < stop; base += 8 * AHEAD) {
+#pragma unroll 1
+  for (u32 first = start; first < stop; first += 8 * AHEAD) {
+    u32 base = first + lane_number() % 8;
     Entry entries[AHEAD];
     int bins[AHEAD][N];
 #pragma unroll
@@ -156,7 +166,7 @@ __device__ inline void count_rows(u32* histograms, const Rows& rows, int start, 
       for (int g = 0; g < N; g++) bins[i][g] = matrix.at(starts[g], row_of(entries[i]));
 #pragma unroll
     for (int i = 0; i < AHEAD; i++) {
-      if (base + 8 * i >= stop) break;
+      if (base + 8 * i >= stop) continue;
       u32 level = rows.level(entries[i]);
 #pragma unroll
       for (int g = 0; g < N; g++) {
@@ -203,7 +213,7 @@ __device__ inline Split search_large(const Rows& rows, const Matrix& matrix, con
     u32 counts[8];
 #if TASK == CLASSES
     Sides sides[8];
-    for (int start = 0, stop; start < rows.count; start = stop) {
+    for (u32 start = 0, stop; start < rows.count; start = stop) {
       stop = end_of_run(rows, start);
       float weight = weights[target_of(rows.entries[start])];
       count_rows<1>(histograms, rows, start, stop, matrix, columns);

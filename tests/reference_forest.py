@@ -75,13 +75,14 @@ def best_split(bins, targets, weights, key, settings):
 def tree_votes(bins, targets, query_bins, weights, unit, key, settings, depth=0):
     """int64 [queries, classes] if there are `weights`; else [queries, 1], the mean target times `unit`."""
     votes = np.zeros((query_bins.shape[1], 1 if weights is None else len(weights)), np.int64)
+    key = mix(key)
     may_split = len(votes) and depth != settings.max_depth and targets.min() < targets.max()
     if split := may_split and best_split(bins, targets, weights, key, settings):
         column, cut = split
         for child, side in ((1, np.less_equal), (2, np.greater)):
             rows, queries = side(bins[column], cut), side(query_bins[column], cut)
             votes[queries] = tree_votes(
-                bins[:, rows], targets[rows], query_bins[:, queries], weights, unit, subkey(key, child),
+                bins[:, rows], targets[rows], query_bins[:, queries], weights, unit, key + child,
                 settings, depth + 1,
             )  # fmt: skip
     elif weights is None:
