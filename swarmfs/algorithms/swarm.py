@@ -219,5 +219,8 @@ class Swarm:
             rates, scale = self.xp.ascontiguousarray(rate, np.float64), 1.0
         else:
             raise ValueError(f"expected a rate for each row, {list(bits.shape[:2])}, not {list(rate.shape)}")
-        self.run(kernels.blend, rows, 10.0, out, bits, other, n_other, invert, rates, rates.shape[1], scale)
+        word_ns = 0.5 if scale == 0.5 else 7.0  # fair bits take one draw a word
+        self.run(
+            kernels.blend, rows, word_ns, out, bits, other, n_other, invert, rates, rates.shape[1], scale
+        )
         return out

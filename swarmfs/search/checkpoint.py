@@ -29,7 +29,7 @@ from zipfile import ZipFile
 import numpy as np
 
 FORMAT, VERSION = "swarmfs checkpoint", 1
-SHORTEST_INTERVAL = 3.0  # seconds
+SHORTEST_INTERVAL = 2.0  # seconds
 _LARGEST_TIME_SHARE = 0.015
 
 
