@@ -1,0 +1,100 @@
+"""Every CUDA k-NN path gives the reference's answers, bit for bit."""
+
+import numpy as np
+import pytest
+
+from swarmfs.kernels.jobs import Job, Jobs
+from swarmfs.kernels.knn_cuda import PATHS, CudaKnn
+from swarmfs.kernels.packing import pack
+from tests import reference_knn
+
+
+def make_values(kind, n_columns, n_rows, rng):
+    values = rng.standard_normal((n_columns, n_rows))
+    if kind == "discrete":
+        values = np.sign(values) * 0.7 + 0.1
+    if kind == "near ties":  # clusters whose members differ by less than half precision can tell
+        values = values[:, rng.integers(n_rows // 3, size=n_rows)] * (1 + 3e-4 * rng.random(values.shape))
+    if kind == "outliers":
+        values[rng.integers(n_columns, size=4), rng.integers(n_rows, size=4)] = 1e15, -7e4, 6e4, 900
+    if kind == "tiny":
+        values = np.sign(values) * (1e-9 + 2e-7 * np.abs(values))
+    return values.astype(np.float32)
+
+
+def uneven_jobs(n_rows, rng):
+    rows, folds = rng.permutation(n_rows), rng.integers(3, size=n_rows)
+    cut = n_rows // 5
+    return [
+        [Job(rows, rows, folds, folds), Job(rows[:1], rows[1:4])],
+        [Job(rows[:cut], rows[cut:]), Job(rows[:3], rows[:9], np.zeros(3), np.zeros(9))],
+        [Job(rows[:cut], rows, np.arange(cut), np.arange(n_rows)), Job(rows[:2], rows[:0])],
+        [Job(rows[:0], rows)],
+    ]
+
+
+def check(cuda, path, values, swarms, masks, n_classes=3, k=5, by_distance=False, typical_size=None):
+    rng = np.random.default_rng(1)
+    n_rows = values.shape[1]
+    targets = rng.integers(n_classes, size=n_rows) if n_classes else rng.standard_normal(n_rows)
+    with cuda.active():
+        predict = CudaKnn(cuda, values, targets, n_classes, k, by_distance, path).bind(Jobs.stack(swarms))
+        bits, size = cuda.put(pack(masks)), typical_size or masks.sum(2).mean()
+        answers = predict(bits, size)
+        shares = cuda.get(predict(bits, size, probabilities=True))
+        answers = cuda.get(answers)
+    for s, p in np.ndindex(masks.shape[:2]):
+        for j, job in enumerate(swarms[s]):
+            if count := len(job.queries):
+                expected = reference_knn.predict(values, targets, n_classes, k, by_distance, masks[s, p], job)
+                np.testing.assert_array_equal(shares[s, p, j, :count], expected)
+                best = expected.argmax(1) if n_classes else expected
+                np.testing.assert_array_equal(answers[s, p, j, :count], best)
+
+
+def random_masks(shape, rng, share=0.5):
+    masks = rng.random(shape) < share
+    masks[..., -1] = True
+    return masks
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("kind", ["normal", "discrete", "near ties", "outliers", "tiny"])
+@pytest.mark.parametrize(
+    ("n_classes", "by_distance"), [(2, False), (7, False), (3, True), (0, False), (0, True)]
+)
+def test_uneven_jobs(cuda, path, kind, n_classes, by_distance):
+    rng = np.random.default_rng(n_classes)
+    values, masks = make_values(kind, 37, 83, rng), random_masks((4, 1, 37), rng)
+    check(cuda, path, values, uneven_jobs(83, rng), masks, n_classes, by_distance=by_distance)
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("k", [1, 16, 17, 300])
+@pytest.mark.parametrize("kind", ["normal", "discrete"])
+def test_any_number_of_neighbours(cuda, path, kind, k):
+    rng = np.random.default_rng(k)
+    values, masks = make_values(kind, 20, 90, rng), random_masks((4, 1, 20), rng)
+    check(cuda, path, values, uneven_jobs(90, rng), masks, 40, k, by_distance=k % 2 == 1)
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("typical_size", [1, 1500])
+def test_wide_masks_and_a_stale_size(cuda, path, typical_size):
+    rng = np.random.default_rng(0)
+    values, rows = make_values("normal", 2500, 80, rng), np.arange(80)
+    masks = random_masks((1, 3, 2500), rng, np.array([[0.0], [0.02], [0.9]]))
+    check(cuda, path, values, [[Job(rows[:9], rows[9:])]], masks, 0, typical_size=typical_size)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_many_rows(cuda, path):
+    rng = np.random.default_rng(0)
+    values, rows = make_values("normal", 24, 700, rng), rng.permutation(700)
+    job = Job(rows[:290], rows, np.arange(290), np.arange(700))
+    check(cuda, path, values, [[job]], random_masks((1, 2, 24), rng), 2)
+
+
+def test_unknown_path_is_named(cuda):
+    with pytest.raises(ValueError, match="unknown k-NN path 'fast'"):
+        CudaKnn(cuda, np.ones((1, 2)), np.zeros(2), 2, 1, False, "fast")
