@@ -74,7 +74,7 @@ __device__ inline bool survey(Rows& rows, const Node& node) {
 }
 
 __device__ inline void add_votes(u64* votes, int width, const Entry* entries, const Node& leaf, i64 amount) {
-  if (amount == 0) return;
+  if (TASK == BINARY && amount == 0) return;
   for_each(leaf.first_query, leaf.end_query,
            [&](u32 at) { atomicAdd(votes + (u64)(u32)entries[at] * width, (u64)amount); });
 }

@@ -70,7 +70,7 @@ class ForestSettings:
 def open_forest(
     device: Device, bins: np.ndarray, targets: np.ndarray, n_classes: int, settings: ForestSettings
 ) -> Model:
-    """`bins` is uint8 [columns, rows] from binning.py. `targets` are classes, or values if `n_classes` is 0."""
+    """`bins` is uint8 [columns, rows] from binning.py. `targets` are values if `n_classes` is 0."""
     if bins.dtype != np.uint8 or bins.ndim != 2 or bins.max(initial=0) >= N_BINS:
         raise ValueError(f"bins must be uint8 [columns, rows] and below {N_BINS}")
     if targets.shape != bins.shape[1:]:
@@ -104,7 +104,7 @@ class _Forest:
 
 
 def _draws_per_row(counts: np.ndarray, class_weight: str | tuple[float, ...] | None) -> np.ndarray:
-    """How often a bootstrap sample that follows the class weights holds a row, on average: [jobs, classes]."""
+    """A row's mean count in a bootstrap sample that follows the class weights: [jobs, classes]."""
     if class_weight is None:
         return np.ones(counts.shape)
     if isinstance(class_weight, str):

@@ -6,8 +6,9 @@ from swarmfs.kernels.cuda import Cuda
 from swarmfs.kernels.device import Array
 from swarmfs.kernels.forest_plan import Plan, Task
 
-_BLOCKS = {Task.BINARY: 32, Task.CLASSES: 20, Task.REGRESSION: 32}  # to a multiprocessor, as registers allow
+_BLOCKS = {Task.BINARY: 32, Task.CLASSES: 24, Task.REGRESSION: 32}  # to a multiprocessor, as registers allow
 _MOST_SCRATCH_BYTES = 1 << 33
+_MOST_TREES = 2_000_000_000  # they are numbered in 31 bits
 _CACHED_BYTES = 1 << 17  # a smaller matrix stays in the L1 cache whichever way it is stored
 _SPARSE = 8  # a node with under this fraction of the rows finds few of them in one sector of a column
 
@@ -34,13 +35,16 @@ class CudaGrower:
         n_masks, most_references = n_swarms * n_particles, plan.references.shape[1]
         list_columns, grow_trees = self._launchers(self.task == Task.BINARY and most_references >= 2**16)
 
+        if (n_trees := n_masks * n_jobs * plan.n_trees) > _MOST_TREES:
+            raise ValueError(f"a batch of {n_trees:,} trees is past the GPU's limit of {_MOST_TREES:,}")
+
         lists, n_begun = xp.empty((n_masks, n_columns + 1), np.int32), xp.empty(1, np.uint32)
         list_columns(n_masks, 32, bits, bits.shape[2], n_columns + 1, lists, n_begun)
 
         # Tall data gets fewer warps rather than more memory.
         block_bytes = 2 * (most_queries + most_references) * (4 if self.task == Task.BINARY else 8)
         n_blocks = min(
-            n_masks * n_jobs * plan.n_trees,
+            n_trees,
             self.device.multiprocessors * _BLOCKS[self.task],
             max(1, self.scratch_bytes // block_bytes),
         )

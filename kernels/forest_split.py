@@ -14,6 +14,7 @@ from numba import float32, int8, int32, int64, uint8
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from swarmfs.kernels.binning import N_BINS
+from swarmfs.kernels.counter import below
 from swarmfs.kernels.forest_lanes import (
     choose,
     filled,
@@ -27,9 +28,11 @@ from swarmfs.kernels.forest_lanes import (
     where,
     widened,
 )
+from swarmfs.kernels.forest_plan import STRIDES
 from swarmfs.kernels.jit import helper
 
-GROUP = 4  # columns counted in one pass over a node's rows
+GROUP = 6  # columns counted in one pass over a node's rows
+N_STRIDES = len(STRIDES)
 STEPS = np.triu(np.ones((N_BINS, N_BINS), np.uint8))
 ROW = 0xFFFFFFFF  # an entry is target << 32 | row
 
@@ -37,42 +40,79 @@ ROW = 0xFFFFFFFF  # an entry is target << 32 | row
 class Workspace(NamedTuple):
     """One thread's memory: arrays in Python, and pointers to them in the kernels."""
 
-    steps: Any  # uint8 [64, 64]
+    steps: Any  # STEPS
     counts: Any  # int32 [2, GROUP, 64]
     sides: Any  # float32 [GROUP, 4, 64]: weight on the left and right, then the classes' squared weights
-    tried: Any  # int64 [GROUP]: where the columns start in the bins
+    tried: Any  # int64 [GROUP]: where the columns being tried start in the bins
+    starts: Any  # int64 [columns]: the same for all of the mask's columns
+    strides: Any  # int64: STRIDES modulo the mask's size
     run_ends: Any  # int64 [classes + 1]
+    entries: Any  # int64 [2, Q + R]
+    stack: Any  # int64: the nodes that wait
+    votes: Any  # int64 [Q, width]
+
+
+class Rules(NamedTuple):
+    mask_size: int
+    tries: int
+    min_leaf: int
+    max_depth: int
+    width: int  # of a query's votes
+    side_size: int  # Q + R
+
+
+class Split(NamedTuple):
+    rank: int
+    column_start: int
+    n_left: int
+    ones_left: int  # Task.BINARY only
 
 
 @helper
-def _count_left(counts: Any, space: Any, bins: Any, entries: Any, start: int, stop: int) -> None:
-    """Fill `counts[GROUP, 64]` with the rows left of each cut of the tried columns. There is at least one."""
-    first, second = offset(bins, space.tried[0]), offset(bins, space.tried[1])
-    third, fourth = offset(bins, space.tried[2]), offset(bins, space.tried[3])
-    at = start
-    while True:
-        is_first, end = at == start, choose(at + 255 < stop, at + 255, stop)  # a byte counts to 255
-        a = b = c = d = filled(uint8(0))
-        while True:
-            row = entries[at] & ROW
-            a = a + load(space.steps, N_BINS * first[row])
-            b = b + load(space.steps, N_BINS * second[row])
-            c = c + load(space.steps, N_BINS * third[row])
-            d = d + load(space.steps, N_BINS * fourth[row])
-            at += 1
-            if at == end:
-                break
-        _add_up(counts, 0, a, is_first)
-        _add_up(counts, N_BINS, b, is_first)
-        _add_up(counts, 2 * N_BINS, c, is_first)
-        _add_up(counts, 3 * N_BINS, d, is_first)
-        if at == stop:
-            return
+def _three_columns(bins: Any, tried: Any) -> Any:
+    return offset(bins, tried[0]), offset(bins, tried[1]), offset(bins, tried[2])
 
 
 @helper
-def _add_up(counts: Any, at: int, more: Any, is_first: bool) -> None:
-    store(counts, at, widened(more) if is_first else widened(more) + load(counts, at))
+def _tally(tallies: Any, columns: Any, steps: Any, row: int) -> Any:
+    return (
+        tallies[0] + load(steps, N_BINS * columns[0][row]),
+        tallies[1] + load(steps, N_BINS * columns[1][row]),
+        tallies[2] + load(steps, N_BINS * columns[2][row]),
+    )
+
+
+@helper
+def _add_up(counts: Any, tallies: Any, is_first: bool) -> None:
+    first, second, third = widened(tallies[0]), widened(tallies[1]), widened(tallies[2])
+    if not is_first:
+        first, second = first + load(counts, 0), second + load(counts, N_BINS)
+        third = third + load(counts, 2 * N_BINS)
+    store(counts, 0, first)
+    store(counts, N_BINS, second)
+    store(counts, 2 * N_BINS, third)
+
+
+@helper
+def _count_left(
+    counts: Any, space: Any, bins: Any, entries: Any, start: int, stop: int, n_slots: int
+) -> None:
+    """Fill `counts[n_slots, 64]` with the rows left of each cut of the tried columns. There is a row."""
+    columns, more_columns = _three_columns(bins, space.tried), _three_columns(bins, offset(space.tried, 3))
+    zeros, at = filled(uint8(0)), start
+    while at < stop:
+        first, end = at, choose(at + 255 < stop, at + 255, stop)  # a byte counts to 255
+        tallies = more_tallies = zeros, zeros, zeros
+        if n_slots > 3:
+            for i in range(first, end):
+                tallies = _tally(tallies, columns, space.steps, entries[i] & ROW)
+                more_tallies = _tally(more_tallies, more_columns, space.steps, entries[i] & ROW)
+            _add_up(offset(counts, 3 * N_BINS), more_tallies, first == start)
+        else:
+            for i in range(first, end):
+                tallies = _tally(tallies, columns, space.steps, entries[i] & ROW)
+        _add_up(counts, tallies, first == start)
+        at = end
 
 
 @helper
@@ -91,14 +131,16 @@ def _rank_by_variance(left: Any, left_sum: Any, n_rows: int, total: int, min_lea
 
 
 @helper
-def count_binary(space: Any, bins: Any, entries: Any, start: int, stop: int, n_ones: int) -> None:
+def _count_binary(
+    space: Any, bins: Any, entries: Any, start: int, stop: int, n_ones: int, n_slots: int
+) -> None:
     for label in range(2):
         first, last = choose(label == 0, start, stop - n_ones), choose(label == 0, stop - n_ones, stop)
-        _count_left(offset(space.counts, label * GROUP * N_BINS), space, bins, entries, first, last)
+        _count_left(offset(space.counts, label * GROUP * N_BINS), space, bins, entries, first, last, n_slots)
 
 
 @helper
-def rank_binary(space: Any, slot: int, n_rows: int, n_ones: int, min_leaf: int) -> Any:
+def _rank_binary(space: Any, slot: int, n_rows: int, n_ones: int, min_leaf: int) -> Any:
     """Returns the best rank of a tried column, the rows left of that cut, and the ones among them."""
     zeros, ones = offset(space.counts, slot * N_BINS), offset(space.counts, (GROUP + slot) * N_BINS)
     rank = _rank_by_variance(load(zeros, 0) + load(ones, 0), load(ones, 0), n_rows, n_ones, min_leaf)
@@ -118,7 +160,7 @@ def list_runs(space: Any, entries: Any, start: int, stop: int) -> int:
 
 
 @helper
-def count_classes(
+def _count_classes(
     space: Any, bins: Any, entries: Any, start: int, n_runs: int, weights: Any, n_slots: int
 ) -> None:
     totals = offset(space.counts, GROUP * N_BINS)
@@ -128,7 +170,7 @@ def count_classes(
             store(space.sides, (4 * slot + part) * N_BINS, filled(float32(0)))
     for run in range(n_runs):
         stop, weight = space.run_ends[run], weights[entries[start] >> 32]
-        _count_left(space.counts, space, bins, entries, start, stop)
+        _count_left(space.counts, space, bins, entries, start, stop, n_slots)
         for slot in range(n_slots):
             counts, sides = load(space.counts, slot * N_BINS), offset(space.sides, 4 * slot * N_BINS)
             left, right = floats(counts) * weight, (filled(float32(stop - start)) - floats(counts)) * weight
@@ -141,7 +183,7 @@ def count_classes(
 
 
 @helper
-def rank_classes(space: Any, slot: int, n_rows: int, min_leaf: int) -> Any:
+def _rank_classes(space: Any, slot: int, n_rows: int, min_leaf: int) -> Any:
     """The fall in Gini, plus a constant of the node."""
     totals, sides = offset(space.counts, (GROUP + slot) * N_BINS), offset(space.sides, 4 * slot * N_BINS)
     left, right = load(sides, 0), load(sides, N_BINS)
@@ -152,7 +194,7 @@ def rank_classes(space: Any, slot: int, n_rows: int, min_leaf: int) -> Any:
 
 @helper
 def rescale_targets(levels: Any, entries: Any, start: int, stop: int) -> int:
-    """Write the node's targets at the finest scale whose sum fits 31 bits. Returns the sum, 0 if all equal."""
+    """Write the node's targets at the finest scale whose sum fits 31 bits. The sum is 0 if all are equal."""
     lowest = top = entries[start] >> 32
     for at in range(start + 1, stop):
         level = entries[at] >> 32
@@ -166,10 +208,10 @@ def rescale_targets(levels: Any, entries: Any, start: int, stop: int) -> int:
 
 
 @helper
-def count_values(
+def _count_values(
     space: Any, bins: Any, entries: Any, levels: Any, start: int, stop: int, n_slots: int
 ) -> None:
-    _count_left(space.counts, space, bins, entries, start, stop)
+    _count_left(space.counts, space, bins, entries, start, stop, n_slots)
     for slot in range(0, n_slots, 2):
         first, second = offset(bins, space.tried[slot]), offset(bins, space.tried[slot + 1])
         a = b = filled(int32(0))
@@ -182,7 +224,52 @@ def count_values(
 
 
 @helper
-def rank_values(space: Any, slot: int, n_rows: int, total: int, min_leaf: int) -> Any:
+def _rank_values(space: Any, slot: int, n_rows: int, total: int, min_leaf: int) -> Any:
     left, sums = offset(space.counts, slot * N_BINS), offset(space.counts, (GROUP + slot) * N_BINS)
     rank = _rank_by_variance(load(left, 0), load(sums, 0), n_rows, total, min_leaf)
     return rank, int64(left[~rank & 63]), int64(0)
+
+
+@helper
+def find_split(
+    space: Any, rules: Any, bins: Any, entries: Any, start: int, stop: int, key: Any, summary: int,
+    weights: Any, levels: Any,
+) -> Any:  # fmt: skip
+    """Columns are tried in rounds, until a round finds any split. The rank is -1 if none does.
+
+    `summary` is the count of classes if there are `weights`, else the sum of the `levels` or of the labels.
+    """
+    n_rows, size, min_leaf = stop - start, rules.mask_size, rules.min_leaf
+    place, stride = int64(below(key, size)), space.strides[int64(key) & (N_STRIDES - 1)]
+    best = column_start = n_left = ones_left = int64(-1)
+    # Any split of two rows is as good as another, so the first one found will do.
+    n_tried, per_round = 0, choose(n_rows == 2, 1, rules.tries)
+    while (best < 0) & (n_tried < size):
+        round_end = choose(n_tried + per_round < size, n_tried + per_round, size)
+        while n_tried < round_end:
+            n_slots = choose(round_end - n_tried < GROUP, round_end - n_tried, GROUP)
+            for slot in range(GROUP):
+                space.tried[slot] = space.starts[place]
+                place += choose(slot < n_slots, stride, 0)
+                place -= choose(place >= size, size, 0)
+            if weights is not None:
+                _count_classes(space, bins, entries, start, summary, weights, n_slots)
+            elif levels is not None:
+                _count_values(space, bins, entries, levels, start, stop, n_slots)
+            else:
+                _count_binary(space, bins, entries, start, stop, summary, n_slots)
+            for slot in range(n_slots):
+                if weights is not None:
+                    rank, left, ones = _rank_classes(space, slot, n_rows, min_leaf)
+                elif levels is not None:
+                    rank, left, ones = _rank_values(space, slot, n_rows, summary, min_leaf)
+                else:
+                    rank, left, ones = _rank_binary(space, slot, n_rows, summary, min_leaf)
+                better = rank > best | 63
+                best, column_start = (
+                    choose(better, rank, best),
+                    choose(better, space.tried[slot], column_start),
+                )
+                n_left, ones_left = choose(better, left, n_left), choose(better, ones, ones_left)
+            n_tried += n_slots
+    return Split(best, column_start, n_left, ones_left)
