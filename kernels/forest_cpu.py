@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 from numba import int64, uint32, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from swarmfs.kernels.binning import N_BINS
+from swarmfs.kernels.bit_words import lowest_bit
 from swarmfs.kernels.counter import below, mix, subkey
 from swarmfs.kernels.cpu import Cpu
-from swarmfs.kernels.forest_lanes import add_atomically, offset, pointer
+from swarmfs.kernels.forest_cuts import GROUP, STEPS, Workspace
+from swarmfs.kernels.forest_lanes import add_atomically, offset, pointer, pointers
 from swarmfs.kernels.forest_plan import Plan, Task
-from swarmfs.kernels.forest_split import GROUP, N_STRIDES, STEPS, Rules, Workspace
+from swarmfs.kernels.forest_split import N_STRIDES, Rules
 from swarmfs.kernels.forest_tree import NODE_FIELDS, Node, grow_tree
+from swarmfs.kernels.forest_values import Values, list_rare_rows
 from swarmfs.kernels.jit import helper, kernel
 
 
@@ -24,7 +26,7 @@ def _list_columns(starts: Any, words: Any, n_words: int, n_rows: int) -> int:
     for w in range(n_words):
         word = int64(words[w])
         while word:
-            starts[size] = (32 * w + trailing_zeros(word)) * n_rows
+            starts[size] = (32 * w + lowest_bit(uint32(word))) * n_rows
             word &= word - 1
             size += 1
     return size
@@ -55,16 +57,13 @@ def _draw_with_repeats(entries: Any, references: Any, n_references: int, key: An
 @kernel
 def _grow_trees(
     first_item: int, end_item: int, votes: Any, bits: Any, bins: Any, plan: Any, arrays: Any, weights: Any,
-    levels: Any,
+    values: Any,
 ) -> None:  # fmt: skip
     """An item is (swarm, particle, job, tree), so a forest's trees may be shared among threads."""
     _, n_particles, n_jobs, most_queries, width = votes.shape
     most_references, n_words, n_trees = plan.references.shape[1], bits.shape[2], plan.n_trees
-    space = Workspace(
-        pointer(arrays.steps), pointer(arrays.counts), pointer(arrays.sides), pointer(arrays.tried),
-        pointer(arrays.starts), pointer(arrays.strides), pointer(arrays.run_ends), pointer(arrays.entries),
-        pointer(arrays.stack), pointer(arrays.votes),
-    )  # fmt: skip
+    space = pointers(arrays)
+    own_values = None if values is None else pointers(values)
     for forest in range(first_item // n_trees, (end_item - 1) // n_trees + 1):
         mask = forest // n_jobs
         job = mask // n_particles * n_jobs + forest % n_jobs
@@ -82,18 +81,17 @@ def _grow_trees(
         references = offset(pointer(plan.references), job * most_references)
         chances = offset(pointer(plan.chances), job * most_references)
         own_weights = None if weights is None else offset(pointer(weights), job * width)
-        own_levels = None if levels is None else pointer(levels)
 
         for tree in range(max(first_item - forest * n_trees, 0), min(end_item - forest * n_trees, n_trees)):
             for i in range(n_queries):
                 space.entries[i] = i << 32 | queries[i]
             key, rows, n_ones = subkey(mix(plan.seeds[job]), tree), offset(space.entries, n_queries), int64(0)
-            if levels is not None and plan.min_leaf == 1:
+            if values is not None and plan.min_leaf == 1:
                 n_rows = _draw_with_repeats(rows, references, n_references, mix(~key), size)
             else:
                 n_rows, n_ones = _draw_rows(rows, references, chances, n_references, mix(~key), tree)
             root = Node(n_queries, n_queries + n_rows, int64(0), n_queries, int64(0), n_ones, int64(key))
-            grow_tree(space, rules, pointer(bins), root, own_weights, own_levels)
+            grow_tree(space, rules, pointer(bins), root, own_weights, own_values)
 
         for i in range(n_queries * width):
             if space.votes[i]:
@@ -111,6 +109,7 @@ class CpuGrower:
         self.device, self.bins, self.task = device, device.put(bins), task
         self.steps = _aligned(STEPS.size, np.uint8)
         self.steps[:] = STEPS.ravel()
+        self.rare = list_rare_rows(self.bins) if task == Task.REGRESSION else None
 
     def vote(self, votes: np.ndarray, bits: np.ndarray, plan: Plan, typical_size: float) -> None:
         """Add every tree's vote to `votes`, int64 [swarms, particles, jobs, Q, width]."""
@@ -137,5 +136,14 @@ class CpuGrower:
             votes=np.empty(n_queries * width, np.int64),
         )
         weights = plan.weights if self.task == Task.CLASSES else None
-        levels = np.empty(n_queries + n_references, np.int32) if self.task == Task.REGRESSION else None
-        _grow_trees(first_item, end_item, votes, bits, self.bins, plan, arrays, weights, levels)
+        values = None
+        if self.rare is not None:
+            n_rows, any_sparse = self.bins.shape[1], bool((self.rare[2] >= 0).any())
+            levels, histograms = (
+                np.empty(n_queries + n_references, np.int32),
+                _aligned(GROUP * N_BINS, np.int64),
+            )
+            values = Values(
+                levels, histograms, np.zeros(n_rows * any_sparse, np.int64), *self.rare, n_rows, any_sparse
+            )
+        _grow_trees(first_item, end_item, votes, bits, self.bins, plan, arrays, weights, values)

@@ -10,9 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from swarmfs.kernels.binning import N_BINS
+from swarmfs.kernels.bit_words import intrinsic
 
 
 class Lanes(types.Type):
@@ -70,6 +71,21 @@ def pointer(typing: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def pointers(typing: Any, record: Any) -> Any:
+    """The named tuple with `pointer(array)` in place of each array."""
+    kinds = [types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind for kind in record]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields = [
+            context.make_array(kind)(context, builder, field).data if isinstance(kind, types.Array) else field
+            for kind, field in zip(record, cgutils.unpack_tuple(builder, args[0]), strict=True)
+        ]
+        return context.make_tuple(builder, signature.return_type, fields)
+
+    return types.NamedTuple(kinds, record.instance_class)(record), emit
 
 
 @intrinsic
@@ -142,6 +158,23 @@ def highest(typing: Any, lanes: Any) -> Any:
         return builder.sext(builder.call(reduce, args), ir.IntType(64))
 
     return types.int64(Lanes(types.int32)), emit
+
+
+@intrinsic
+def any_lane(typing: Any, condition: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(N_BINS)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], word), word(0))
+
+    return types.boolean(Lanes(types.boolean)), emit
+
+
+@intrinsic
+def bit_length(typing: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-// Finding a node's best split with one warp. forest_split.py is the twin, and says what a rank is.
+// Finding a node's best split with one warp. forest_split.py is the twin; forest_cuts.py says what a rank is.
 #include "forest_node.cuh"
 
 // A large node is counted into histograms: eight lanes to a column, so four columns to a group.

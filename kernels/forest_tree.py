@@ -4,7 +4,7 @@ No tree is stored. The queries travel down with the training rows, and a node th
 A node is a range of entries in one of two buffers, and its children take the same range of the other. A
 query's entry is its number << 32 | its row.
 
-`weights` is None except for Task.CLASSES, and `levels` except for Task.REGRESSION. numba drops the branches
+`weights` is None except for Task.CLASSES, and `values` except for Task.REGRESSION. numba drops the branches
 that test them, so only the variant in use is compiled.
 """
 
@@ -14,9 +14,11 @@ from numba import float64, int64, uint64
 
 from swarmfs.kernels.binning import N_BINS
 from swarmfs.kernels.counter import below, mix
+from swarmfs.kernels.forest_cuts import ROW
 from swarmfs.kernels.forest_lanes import choose, offset
 from swarmfs.kernels.forest_plan import VOTE
-from swarmfs.kernels.forest_split import ROW, find_split, list_runs, rescale_targets
+from swarmfs.kernels.forest_split import find_split, list_runs
+from swarmfs.kernels.forest_values import rescale_targets
 from swarmfs.kernels.jit import helper
 
 
@@ -99,7 +101,7 @@ def _mean_target(entries: Any, leaf: Any) -> int:
 
 
 @helper
-def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, levels: Any) -> None:
+def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, values: Any) -> None:
     """Add the tree's votes to `space.votes`."""
     n_waiting = _push(space.stack, int64(0), root)
     while n_waiting:
@@ -109,8 +111,8 @@ def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, levels
         if weights is not None:
             summary = list_runs(space, entries, node.start, node.stop)
             mixed = summary > 1
-        elif levels is not None:
-            summary = rescale_targets(levels, entries, node.start, node.stop)
+        elif values is not None:
+            summary = rescale_targets(values.levels, entries, node.start, node.stop)
             mixed = summary > 0
         else:
             summary = node.n_ones
@@ -119,7 +121,7 @@ def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, levels
         if mixed & (node.depth < rules.max_depth) & (n_rows >= 2 * rules.min_leaf):
             key = mix(node.key)
             split = find_split(
-                space, rules, bins, entries, node.start, node.stop, key, summary, weights, levels
+                space, rules, bins, entries, node.start, node.stop, key, summary, weights, values
             )
             if split.rank >= 0:
                 target = offset(space.entries, (~node.depth & 1) * rules.side_size)
@@ -144,5 +146,5 @@ def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, levels
         if weights is not None:
             _vote_by_class(space, rules.width, entries, node, summary, weights)
         else:
-            mean = _mean_target(entries, node) if levels is not None else summary * VOTE // n_rows
+            mean = _mean_target(entries, node) if values is not None else summary * VOTE // n_rows
             _add_votes(space.votes, int64(1), entries, node, mean)

@@ -87,6 +87,19 @@ def test_larger_nodes_and_many_classes_follow_the_reference(device, n_classes, m
     bins, targets = make_data(np.random.default_rng(1), 1000, 5, n_classes)
     job, masks = Job(np.arange(6), np.arange(6, 1000)), np.ones((1, 1, 5), bool)
     assert_follows_reference(device, bins, targets, n_classes, ForestSettings(1), [[job]], masks)
+    assert_follows_reference(
+        device, bins, targets, n_classes, ForestSettings(1), [[job]], masks & (np.arange(5) < 2)
+    )
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 3])
+def test_regression_on_sparse_columns_follows_the_reference(device, min_samples_leaf):
+    rng = np.random.default_rng(1)
+    bins, targets = make_data(rng, 400, 14, 0)
+    bins[1:] = np.where(rng.random((13, 400)) < 0.06, bins[1:], rng.choice([0, 5, 63], (13, 1)))
+    job, masks = Job(np.arange(20), np.arange(20, 400)), np.arange(14) >= np.array([[[0], [1]]])
+    settings = ForestSettings(2, min_samples_leaf=min_samples_leaf, max_features=None)
+    assert_follows_reference(device, bins, targets, 0, settings, [[job]], masks)
 
 
 @TASKS
