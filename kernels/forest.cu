@@ -149,8 +149,8 @@ __device__ inline Node divide(Node& node, Entry* target, const Entry* entries, c
     bool goes_left = __ldg(column + (u32)__ldg(query_rows + (u32)query)) <= cut;
     queries.add(query, base + lane_number() < node.end_query, goes_left);
   }
-  int depth = node.depth + 1;
-  Node right = {node.key + 2, rows.left, node.stop, queries.left, node.end_query, depth, node.n_ones - ones_left};
+  int depth = node.depth + 1, ones_right = node.n_ones - ones_left;
+  Node right = {node.key + 2, rows.left, node.stop, queries.left, node.end_query, depth, ones_right};
   node = {node.key + 1, node.start, rows.left, node.first_query, queries.left, depth, ones_left};
   return right;
 }

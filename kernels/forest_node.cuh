@@ -23,17 +23,6 @@ template <class T> __device__ inline T* settled(T* pointer) {
   return pointer;
 }
 
-// A read that the compiler may not put off until its value is used.
-__device__ inline u32 read_now(const u8* place) {
-#ifdef __CUDA_ARCH__
-  u32 value;
-  asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(value) : "l"(place));
-  return value;
-#else
-  return *place;
-#endif
-}
-
 // A training row and its target. A query's entry is its place among the job's queries.
 #if TASK == BINARY
 typedef u32 Entry;
@@ -73,7 +62,7 @@ struct Matrix {
   u32 column_step, row_step;
 
   __device__ const u8* column(u32 number) const { return settled(bins + (u64)number * column_step); }
-  __device__ int at(const u8* column, u32 row) const { return read_now(column + (u64)row * row_step); }
+  __device__ int at(const u8* column, u32 row) const { return __ldg(column + (u64)row * row_step); }
 };
 
 struct Mask {

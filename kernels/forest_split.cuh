@@ -112,7 +112,8 @@ __device__ inline Split search_small(const Rows& rows, const Matrix& matrix, con
 #endif
   Split best;
   u32 place = mask.wrap(round.place + slot * round.stride);
-  int next_column = __ldg(mask.columns + place), next_bin = matrix.at(matrix.column(next_column), row_of(entry));
+  int next_column = __ldg(mask.columns + place);
+  int next_bin = matrix.at(matrix.column(next_column), row_of(entry));
 #pragma unroll 1
   for (int base = 0; base < round.n_tries; base += per_pass) {
     int column = next_column, bin = next_bin;
@@ -153,28 +154,27 @@ __device__ inline void count_rows(u32* histograms, const Rows& rows, u32 start, 
 #pragma unroll
   for (int g = 0; g < N; g++) starts[g] = matrix.column(columns[g]);
   histograms += lane_number() / 8 * N_BINS;
+  u32 spare = max((int)start, (int)(stop - 1 - lane_number() % 8));  // adding 0 for it is quicker than a branch
 #pragma unroll 1
-  for (u32 first = start; first < stop; first += 8 * AHEAD) {
-    u32 base = first + lane_number() % 8;
-    Entry entries[AHEAD];
-    int bins[AHEAD][N];
+  for (u32 base = start; base < stop; base += 8 * AHEAD) {
+    u32 counts[AHEAD], levels[AHEAD], bins[AHEAD][N];
 #pragma unroll
-    for (int i = 0; i < AHEAD; i++) entries[i] = rows.entries[min(base + 8 * i, stop - 1)];
+    for (int i = 0; i < AHEAD; i++) {
+      u32 at = base + lane_number() % 8 + 8 * i;
+      Entry entry = rows.entries[at < stop ? at : spare];
+      levels[i] = at < stop ? rows.level(entry) : 0;
+      counts[i] = at >= stop ? 0 : TASK == BINARY && PLANES == 1 ? 1 + (rows.level(entry) << 16) : 1;
+#pragma unroll
+      for (int g = 0; g < N; g++) bins[i][g] = matrix.at(starts[g], row_of(entry));
+    }
 #pragma unroll
     for (int i = 0; i < AHEAD; i++)
 #pragma unroll
-      for (int g = 0; g < N; g++) bins[i][g] = matrix.at(starts[g], row_of(entries[i]));
-#pragma unroll
-    for (int i = 0; i < AHEAD; i++) {
-      if (base + 8 * i >= stop) continue;
-      u32 level = rows.level(entries[i]);
-#pragma unroll
       for (int g = 0; g < N; g++) {
-        u32* count = histograms + g * PLANES * PLANE_WORDS + bins[i][g];
-        atomicAdd(count, TASK == BINARY && PLANES == 1 ? 1 + (level << 16) : 1u);
-        if (PLANES == 2) atomicAdd(count + PLANE_WORDS, level);
+        u32* count = histograms + g * PLANES * PLANE_WORDS + (int)bins[i][g];
+        atomicAdd(count, counts[i]);
+        if (PLANES == 2) atomicAdd(count + PLANE_WORDS, levels[i]);
       }
-    }
   }
   __syncwarp();
 }

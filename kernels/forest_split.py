@@ -40,10 +40,10 @@ class Rules(NamedTuple):
 
 
 class Split(NamedTuple):
-    rank: int
-    column_start: int
-    n_left: int
-    ones_left: int  # Task.BINARY only
+    rank: Any
+    column_start: Any
+    n_left: Any
+    ones_left: Any  # Task.BINARY only
 
 
 @helper

@@ -23,13 +23,13 @@ from swarmfs.kernels.jit import helper
 
 
 class Node(NamedTuple):
-    start: int
-    stop: int
-    first_query: int
-    end_query: int
-    depth: int
-    n_ones: int  # Task.BINARY only
-    key: int
+    start: Any
+    stop: Any
+    first_query: Any
+    end_query: Any
+    depth: Any
+    n_ones: Any  # Task.BINARY only
+    key: Any
 
 
 NODE_FIELDS = len(Node._fields)
