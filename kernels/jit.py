@@ -31,6 +31,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that Python calls: cached on disk, and run without the GIL."""
     # numba's cache watches only the function's own file, but names its entries by __qualname__.
     function.__qualname__ += "_" + _callee_digest(function.__module__)
+    # Variants get files of their own: two processes that add to one cache index can swap their entries.
+    for cell in function.__closure__ or ():
+        if isinstance(cell.cell_contents, int):
+            function.__qualname__ += f"_{cell.cell_contents}"
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:  # no cache folder is writable

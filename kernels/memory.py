@@ -20,3 +20,13 @@ def free_host_bytes() -> int:
         if limit_file.exists() and (limit := limit_file.read_text().strip()).isdigit():
             free = min(free, int(limit) - process.memory_info().rss)
     return max(free, 0)
+
+
+def describe_bytes(n_bytes: float) -> str:
+    return f"{n_bytes / 2**30:.1f} GiB" if n_bytes >= 2**30 else f"{n_bytes / 2**20:.0f} MiB"
+
+
+def require_host_bytes(n_bytes: int, purpose: str) -> None:
+    """Refuse at once what would otherwise fail late, or get the process killed."""
+    if n_bytes > 2**24 and n_bytes > (free := free_host_bytes()):
+        raise MemoryError(f"{purpose} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} is free")

@@ -1,0 +1,284 @@
+"""Whole-swarm k-NN on the CPU.
+
+Distance is a float32 sum of fused multiply-adds over the mask's columns in rising order. It is computed
+as defined, so no result needs checking. Where a job's queries are its references, each pair is measured
+once and serves both rows. Only the k nearest of each query are kept, never a matrix of distances.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.jit import helper, kernel
+from swarmfs.kernels.jobs import Jobs
+from swarmfs.kernels.knn_tiles import LANES, copy_vector, measure_tile, offer_tile, transpose_tile
+
+_POOL_FLOATS = 1 << 21  # gathered columns that a call may keep for its later masks
+_CACHED_FLOATS = 1 << 16  # query values that stay in the L2 cache while the references stream past
+_LONGEST_MASK_NS = 3e8  # a longer job is cut into slabs of queries, so that Ctrl-C is prompt
+
+
+@helper
+def _aligned_floats(size: int) -> Any:
+    """A vector that straddles two cache lines costs double, and numba aligns to only 32 bytes."""
+    spare = np.empty(size + 16, np.float32)
+    skip = (64 - np.int64(spare.ctypes.data % uint64(64))) % 64 // 4
+    return spare[skip : skip + size]
+
+
+@helper
+def _list_columns(words: Any, columns: Any) -> int:
+    count = 0
+    for w in range(len(words)):
+        word = np.int64(words[w])
+        while word:
+            columns[count] = 32 * w + trailing_zeros(word)
+            word &= word - 1
+            count += 1
+    return count
+
+
+@helper
+def _is_run(rows: Any) -> bool:
+    consecutive = True
+    for i in range(len(rows)):
+        consecutive &= rows[i] == rows[0] + i
+    return consecutive
+
+
+@helper
+def _gather(target: Any, at: int, values: Any, column: int, rows: Any, first: int) -> None:
+    """Copy a column's `rows[first:]` to `target[at:]`, padded to whole vectors with NaN."""
+    for i in range(first, len(rows)):
+        target[uint64(at + i - first)] = values[uint64(column), uint64(rows[uint64(i)])]
+    for i in range(len(rows), _blocks(len(rows)) * LANES):
+        target[uint64(at + i - first)] = np.nan
+
+
+@helper
+def _pack_run(panel: Any, at: int, stride: int, values: Any, column: int, rows: Any) -> None:
+    """Copy a column's consecutive `rows` into the panel, a vector at a time."""
+    whole, source = len(rows) // LANES, column * values.shape[1] + rows[0]
+    for b in range(whole):
+        copy_vector((panel, at + b * stride), (values, source + b * LANES))
+    _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
+
+
+@helper
+def _blocks(n_rows: int) -> int:
+    return (n_rows + LANES - 1) // LANES
+
+
+@helper
+def _count_votes(labels: Any, positions: Any, k: int, reference_classes: Any, counts: Any) -> None:
+    """The commonest class among each query's neighbours; a tie goes to the lower class.
+
+    A missing neighbour has position -1, and `reference_classes` is shifted by one to give it class -1.
+    """
+    votes = counts[LANES:]
+    for start in range(0, len(labels), LANES):
+        for i in range(k * LANES):
+            votes[uint64(i)] = reference_classes[uint64(positions[uint64(start * k + i)] + 1)]
+        for lane in range(LANES):
+            counts[lane] = 0
+        for a in range(k):
+            for lane in range(LANES):
+                own, same = votes[uint64(a * LANES + lane)], np.int32(0)
+                for b in range(k):
+                    same += np.int32(votes[uint64(b * LANES + lane)] == own)
+                rank = np.int32(same * (1 << 20) - own) if own >= 0 else np.int32(0)
+                counts[lane] = max(counts[lane], rank)
+        for lane in range(min(LANES, len(labels) - start)):
+            labels[uint64(start + lane)] = -counts[lane] & ((1 << 20) - 1)
+
+
+@helper
+def _weigh_votes(
+    answers: Any, distances: Any, positions: Any, k: int, by_distance: bool, references: Any, targets: Any,
+    regression: bool,
+) -> None:  # fmt: skip
+    """Class shares or mean targets, summed in the order of the references so that the twins agree."""
+    for q in range(len(answers)):
+        first = q // LANES * k * LANES + q % LANES
+        coincides = distances[first] == 0
+        for c in range(answers.shape[1]):
+            answers[q, c] = 0.0
+        for j in range(1, k):
+            at = first + j * LANES
+            while at > first and positions[at - LANES] > positions[at]:
+                positions[at], positions[at - LANES] = positions[at - LANES], positions[at]
+                distances[at], distances[at - LANES] = distances[at - LANES], distances[at]
+                at -= LANES
+        total = 0.0
+        for at in range(first, first + k * LANES, LANES):
+            if positions[at] < 0:
+                continue
+            weight, target = 1.0, targets[references[positions[at]]]
+            if by_distance:
+                weight = 1.0 * (distances[at] == 0) if coincides else 1.0 / np.sqrt(np.float64(distances[at]))
+            if regression:
+                answers[q, 0] += weight * target
+            else:
+                answers[q, int(target)] += weight
+            total += weight
+        for c in range(answers.shape[1] if total else 0):
+            answers[q, c] /= total
+
+
+@cache
+def _predict_kernel(k: int, counted: bool) -> Any:
+    """k is compiled in, which keeps the lists in registers. `counted` asks for plain majority classes."""
+
+    def predict(
+        start: int, stop: int, out: Any, bits: Any, values: Any, targets: Any, by_distance: bool,
+        regression: bool, queries: Any, query_ids: Any, n_queries: Any, references: Any, reference_ids: Any,
+        n_references: Any, symmetric: Any, slab: int,
+    ) -> None:  # fmt: skip
+        """An item is (swarm, job, slab of queries, particle), with the particle changing fastest."""
+        n_particles, n_jobs, n_slabs = bits.shape[1], queries.shape[1], -(-queries.shape[2] // slab)
+        most_rows = (_blocks(slab) + _blocks(references.shape[2])) * LANES
+        columns, slots = np.empty(len(values), np.int32), np.empty(len(values), np.int32)
+        ids, classes = np.empty(most_rows, np.int32), np.empty(most_rows + 1, np.int32)
+        counts = np.empty((k + 1) * LANES, np.int32)
+        pool = _aligned_floats(min(_POOL_FLOATS, len(values) * most_rows) + most_rows)
+        tile, distances = _aligned_floats(LANES * LANES), _aligned_floats(_blocks(slab) * LANES * k)
+        positions = _aligned_floats(len(distances)).view(np.int32)
+        panel = _aligned_floats(0)  # [block of rows, column, lane]; grown to fit below
+
+        for unit in range(start // n_particles, (stop - 1) // n_particles + 1):
+            s, j, q_start = unit // n_slabs // n_jobs, unit // n_slabs % n_jobs, unit % n_slabs * slab
+            q_stop = min(q_start + slab, n_queries[s, j])
+            if q_stop <= q_start:
+                continue
+            query_rows, reference_rows = queries[s, j, q_start:q_stop], references[s, j, : n_references[s, j]]
+            mirrored = symmetric[s, j] and n_slabs == 1
+            # The references' blocks come first. The queries' follow, unless they are the same rows.
+            query_blocks, reference_blocks = _blocks(len(query_rows)), _blocks(len(reference_rows))
+            first_query_block = 0 if mirrored else reference_blocks
+            n_blocks = first_query_block + query_blocks
+            classes[0] = -1
+            for i in range(len(reference_rows)):
+                ids[i], classes[i + 1] = reference_ids[s, j, i], targets[reference_rows[i]] if counted else 0
+            for i in range(len(query_rows)):
+                ids[first_query_block * LANES + i] = query_ids[s, j, q_start + i]
+
+            # Scattered rows are slow to gather, so the pool keeps a gathered column for the later masks.
+            runs = len(reference_rows) > 0 and _is_run(reference_rows) and _is_run(query_rows)
+            capacity, used = len(pool) // (n_blocks * LANES) - 1, 0
+            for c in range(len(slots)):
+                slots[c] = -1
+
+            for p in range(max(start - unit * n_particles, 0), min(stop - unit * n_particles, n_particles)):
+                size = _list_columns(bits[s, p], columns)
+                stride = size * LANES
+                if len(panel) < n_blocks * stride:
+                    panel = _aligned_floats(n_blocks * stride * 5 // 4)
+                for i in range(size):
+                    column = np.int64(columns[i])
+                    if runs:
+                        for side in range(1 if mirrored else 2):
+                            at = side * reference_blocks * stride + i * LANES
+                            _pack_run(panel, at, stride, values, column, query_rows if side else reference_rows)
+                        continue
+                    slot = np.int64(slots[column])
+                    if slot < 0:
+                        slot, at = used, used * n_blocks * LANES
+                        _gather(pool, at, values, column, reference_rows, 0)
+                        if not mirrored:
+                            _gather(pool, at + reference_blocks * LANES, values, column, query_rows, 0)
+                        if used < capacity:
+                            slots[column] = used
+                            used += 1
+                    for b in range(n_blocks):
+                        copy_vector((panel, b * stride + i * LANES), (pool, (slot * n_blocks + b) * LANES))
+
+                for i in range(query_blocks * LANES * k):
+                    distances[i], positions[i] = np.inf, -1
+                group = max(1, _CACHED_FLOATS // max(stride, 1))
+                for group_start in range(0, query_blocks, group):
+                    group_stop = min(group_start + group, query_blocks)
+                    for r in range(group_stop if mirrored else reference_blocks):
+                        for q in range(max(group_start, r) if mirrored else group_start, group_stop):
+                            own = first_query_block + q
+                            measure_tile(
+                                (tile, 0), (panel, own * stride), (panel, r * stride),
+                                (ids, own * LANES), (ids, r * LANES), size,
+                            )  # fmt: skip
+                            at = q * LANES * k
+                            offer_tile((distances, at), (positions, at), (tile, 0), r * LANES, k)
+                            if mirrored and q != r:
+                                transpose_tile((tile, 0))
+                                at = r * LANES * k
+                                offer_tile((distances, at), (positions, at), (tile, 0), q * LANES, k)
+
+                if counted:
+                    _count_votes(out[s, p, j, q_start:q_stop], positions, k, classes, counts)
+                else:
+                    _weigh_votes(
+                        out[s, p, j, q_start:q_stop], distances, positions, k, by_distance, reference_rows,
+                        targets, regression,
+                    )  # fmt: skip
+
+    return kernel(predict)
+
+
+@dataclass(frozen=True)
+class CpuKnn:
+    device: Cpu
+    values: np.ndarray  # float32 [columns, rows]
+    targets: np.ndarray  # int32 classes, or float64 if n_classes is 0
+    n_classes: int
+    k: int
+    by_distance: bool
+
+    def bind(self, jobs: Jobs) -> "_BoundKnn":
+        return _BoundKnn(self, jobs)
+
+
+class _BoundKnn:
+    def __init__(self, model: CpuKnn, jobs: Jobs) -> None:
+        self.model, self.jobs = model, jobs
+        self.symmetric = np.zeros(jobs.n_queries.shape, bool)
+        if jobs.queries.shape == jobs.references.shape:
+            same = (jobs.queries == jobs.references) & (jobs.query_ids == jobs.reference_ids)
+            padding = np.arange(same.shape[2]) >= jobs.n_queries[..., None]
+            self.symmetric = (same | padding).all(axis=2) & (jobs.n_queries == jobs.n_references)
+        pairs = (jobs.n_queries + LANES / 2) * (jobs.n_references + LANES / 2)
+        self.pairs = float(np.where(self.symmetric, pairs / 2, pairs).mean())
+        self.job_arrays = (
+            jobs.queries, jobs.query_ids, jobs.n_queries,
+            jobs.references, jobs.reference_ids, jobs.n_references, self.symmetric,
+        )  # fmt: skip
+
+    def bytes_per_mask(self, probabilities: bool = False) -> int:
+        model = self.model
+        width = model.n_classes if probabilities or model.by_distance else 1
+        return 8 * (width + 1) * self.jobs.queries[0].size
+
+    def __call__(self, bits: np.ndarray, typical_size: float, probabilities: bool = False) -> np.ndarray:
+        model = self.model
+        n_swarms, n_jobs, n_queries = self.jobs.queries.shape
+        shape = (n_swarms, bits.shape[1], n_jobs, n_queries)
+        # _count_votes takes k² steps, and packs a class into 20 bits.
+        counted = 0 < model.n_classes < 2**20 and model.k < 64 and not (probabilities or model.by_distance)
+        out = np.empty(shape, np.int32) if counted else np.empty((*shape, max(model.n_classes, 1)))
+
+        n_units, unit_ns = n_swarms * n_jobs * bits.shape[1], self.pairs * (typical_size + 25) / (7 * LANES)
+        n_slabs = int(unit_ns / _LONGEST_MASK_NS) + 1
+        if unit_ns > 1e6 and 2 * n_units <= model.device.threads:
+            n_slabs = max(n_slabs, model.device.threads // n_units)
+        slab = max(-(-n_queries // n_slabs), min(n_queries, 16 * LANES))
+        n_slabs = -(-n_queries // slab)
+        model.device.run(
+            _predict_kernel(model.k, counted), n_units * n_slabs, unit_ns / n_slabs,
+            out, bits, model.values, model.targets, model.by_distance, not model.n_classes,
+            *self.job_arrays, slab,
+        )  # fmt: skip
+        if counted or probabilities:
+            return out
+        return out.argmax(axis=-1).astype(np.int32) if model.n_classes else out[..., 0]
