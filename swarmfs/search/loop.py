@@ -156,9 +156,9 @@ class _Loop:
 
     def _reason_to_stop(self, check_patience: bool) -> str | None:
         batch, budget, generation = self._batch, self._budget, self._batch.n_generations - 1
-        answers = (
-            [] if self._callback is None else list(map(self._callback, batch.ledger.snapshots(generation)))
-        )
+        answers = []
+        if self._callback is not None:
+            answers = [self._callback(snapshot) for snapshot in batch.ledger.snapshots(generation)]
         if generation == self._last_generation:
             return "max_iter"
         if check_patience and budget.patience and not batch.ledger.running().any():
@@ -170,16 +170,14 @@ class _Loop:
         return None
 
     def _close(self, stopped: str) -> None:
-        self.summary = self._batch.summary()
-        self._report(
-            self._batch.n_generations - 1 if stopped == "interrupted" else self._batch.swarm.max_iter
-        )
+        batch = self._batch
+        self.summary = batch.summary()
+        self._report(batch.n_generations - 1 if stopped == "interrupted" else batch.swarm.max_iter)
+        # A swarm that saw only NaN has no result, and a later call should try again.
+        has_results = len(np.unique(self.summary["swarms"])) == batch.swarm.n_swarms
         if stopped not in ("max_iter", "patience"):
             self._save(force=True)
-        elif (
-            self._checkpoint is not None
-            and len(np.unique(self.summary["swarms"])) == self._batch.swarm.n_swarms
-        ):
+        elif self._checkpoint is not None and has_results:
             self._checkpoint.finish(self.summary)
 
     def _report(self, n_done: int) -> None:
