@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+PATHS = ("direct", "screen", "pairs")
 MOST_IN_REGISTERS = 16  # neighbours; more go in a heap in global memory
-HEAP_BYTES = 2**27  # of one call
-MOST_BLOCKS = 2**31 - 1
+MOST_TABLE_BYTES = 2**31
 
 
 class Shape(NamedTuple):
     """All that a plan depends on."""
 
-    scorings: int  # masks x jobs
+    jobs: int  # of all swarms
+    particles: int
+    columns: int
     queries: int
     references: int
     size: int  # of a typical mask
@@ -20,10 +24,14 @@ class Shape(NamedTuple):
     multiprocessors: int
     shared_bytes: int
 
+    @property
+    def scorings(self) -> int:
+        return self.jobs * self.particles
+
 
 @dataclass(frozen=True)
 class Plan:
-    kernel: str
+    path: str
     defines: dict[str, int]
     run_length: int  # queries of a block
     threads: int
@@ -76,7 +84,7 @@ def direct_plan(shape: Shape, own_queries: int, own_references: int, threads: in
     steps += (insertions + slices * (0.5 if in_registers else shape.k)) * (30 + 6 * min(shape.k, 30))
     resident = max(1, min(640 // threads, shape.shared_bytes // (4 * floats + 5000)))
     return Plan(
-        "knn_direct",
+        "direct",
         {"K": shape.k * in_registers, "OWN_QUERIES": own_queries, "OWN_REFERENCES": own_references},
         run_length,
         threads,
@@ -97,3 +105,98 @@ def plan_direct(shape: Shape) -> Plan:
     return min(
         (plan for plan in plans if plan.shared_bytes < shape.shared_bytes - 8192), key=lambda p: p.cycles
     )
+
+
+def _settling_bytes(shape: Shape, threads: int) -> int:
+    """Shared memory for `settle`: its lists and queue, or the direct path's heaps."""
+    return threads * max(10 * (shape.k + 8), 16 * shape.k, 128)
+
+
+def screen_plan(shape: Shape, threads: int, resident: int) -> Plan:
+    """`resident` blocks are to share a multiprocessor."""
+    least = _settling_bytes(shape, threads)
+    room = shape.shared_bytes // resident - 6400 - 16 * threads
+    depth = max(16, min(room // (2 * (threads + 64)), 2 * shape.size + 31) // 16 * 16)
+    stages = ceil_div(shape.size + int(1.5 * shape.size**0.5), depth)
+    tiles = ceil_div(shape.references, 64)
+    loads = shape.size * (64 / threads + (stages > 1))
+    rounds = 0.5 + 2 * shape.k / tiles**0.5 / 1.5
+    steps = tiles * (9 * loads + 6 * shape.size + 400 + 300 * rounds) + 1500
+    waits = tiles * (loads / 32 + stages) + shape.size / 16 + 8
+    return Plan(
+        "screen",
+        {"K": shape.k},
+        threads,
+        threads,
+        max(least, 16 * threads + 2 * depth * (threads + 64)),
+        _forecast(shape, threads, threads, resident, steps, waits),
+    )
+
+
+@lru_cache(maxsize=256)
+def plan_screen(shape: Shape) -> Plan:
+    plans = (
+        screen_plan(shape, threads, resident)
+        for threads in {_even_runs(shape.queries, longest, 32) for longest in (32, 64, 96, 128, 192, 256)}
+        for resident in range(1, 384 // threads + 1)
+    )
+    return min(plans, key=lambda plan: plan.cycles)
+
+
+def padded_pairs(queries: int, references: int) -> int:
+    return ceil_div(queries * references, 32) * 32
+
+
+def pair_table_bytes(shape: Shape) -> int:
+    """Of the table and one call's scores."""
+    pairs = shape.jobs * padded_pairs(shape.queries, shape.references)
+    return pairs * (256 * ceil_div(shape.columns, 128) + 8 + 4 * shape.particles)
+
+
+def plan_pairs(shape: Shape) -> Plan:
+    threads = _even_runs(shape.queries, 256, 32)
+    cells = shape.jobs * shape.queries * shape.references * shape.columns
+    cycles = cells * (ceil_div(shape.particles, 64) / 14 + 0.3) / shape.multiprocessors + 15 * shape.columns
+    steps = 70 * shape.references + 8 * shape.size + 1500
+    cycles += 15_000 + _forecast(shape, threads, threads, 512 // threads, steps, shape.size / 32 + 20)
+    return Plan("pairs", {"K": shape.k}, threads, threads, _settling_bytes(shape, threads), cycles)
+
+
+class Planner:
+    """Chooses a model's plans. `path` forces one path wherever it can run."""
+
+    def __init__(self, values: np.ndarray, free_bytes: int, path: str | None) -> None:
+        if path is not None and path not in PATHS:
+            raise ValueError(f"unknown k-NN path {path!r}: choose from {', '.join(PATHS)}")
+        self.path, self.table_bytes = path, min(MOST_TABLE_BYTES, free_bytes // 8)
+        n_columns, n_rows = values.shape
+        columns = np.random.default_rng(0).choice(n_columns, min(n_columns, 256), replace=False)
+        self._sample = values[columns, :: ceil_div(n_rows, 1024)]
+        self._plans: dict[Shape, Plan] = {}
+
+    def __call__(self, shape: Shape) -> Plan:
+        if shape not in self._plans:
+            self._plans[shape] = self._choose(shape)
+        return self._plans[shape]
+
+    def _choose(self, shape: Shape) -> Plan:
+        direct = plan_direct(shape)
+        if self.path == "direct" or shape.k > MOST_IN_REGISTERS:
+            return direct
+        screens = [plan_screen(shape)] + [plan_pairs(shape)] * (pair_table_bytes(shape) <= self.table_bytes)
+        if self.path:
+            return next((plan for plan in screens if plan.path == self.path), direct)
+        best = min(screens, key=lambda plan: plan.cycles)
+        saving = 1 - best.cycles / direct.cycles
+        # A crowded query costs the screen's work and then the direct path's.
+        return best if saving > 0.1 and saving > 2 * self._crowded_share(shape) else direct
+
+    def _crowded_share(self, shape: Shape) -> float:
+        """The share of sampled queries with more references near the k-th distance than a screen can list."""
+        rows = self._sample[: shape.size, : shape.references + 1].astype(np.float64)
+        norms = np.square(rows).sum(0)
+        distances = np.sort(np.abs(norms[:32, None] + norms - 2 * rows[:, :32].T @ rows))
+        sampled = (len(norms) - 1) / shape.references
+        ranks = np.ceil(shape.k * sampled) + np.array([0, max(2, 7 * sampled)])
+        kth, last = distances.take(ranks.astype(int), axis=1, mode="clip").T
+        return float(np.mean(last - kth <= 2**-9 * np.sqrt((kth + 1e-9) * (norms[:32] + 1e-9))))

@@ -14,29 +14,31 @@
 #endif
 constexpr int COLUMNS_UNROLLED = OWN_QUERIES * OWN_REFERENCES > 8 ? 2 : 8;
 
-#if K
 // One query's least keys, in rising order in registers.
-struct Nearest {
-  u64 keys[K];
+template <int N> struct SortedKeys {
+  u64 keys[N];
 
   __device__ void clear(Heap) {
 #pragma unroll
-    for (int i = 0; i < K; i++) keys[i] = NO_NEIGHBOUR;
+    for (int i = 0; i < N; i++) keys[i] = NO_NEIGHBOUR;
   }
-  __device__ float farthest() const { return key_distance(keys[K - 1]); }
+  __device__ float farthest() const { return key_distance(keys[N - 1]); }
   // Positions only rise, so comparing distances alone keeps the earlier of two ties.
   __device__ void insert(u64 key) {
 #pragma unroll
-    for (int i = K - 1; i >= 0; i--) {
+    for (int i = N - 1; i >= 0; i--) {
       if (key_distance(key) < key_distance(keys[i])) keys[i] = key;
       if (i && key_distance(key) < key_distance(keys[i - 1])) keys[i] = keys[i - 1];
     }
   }
   __device__ void save(Heap heap) const {
 #pragma unroll
-    for (int i = 0; i < K; i++) heap[i] = keys[K - 1 - i];
+    for (int i = 0; i < N; i++) heap[i] = keys[N - 1 - i];
   }
 };
+
+#if K
+using Nearest = SortedKeys<K>;
 #else
 struct Nearest {
   Heap heap;
@@ -64,11 +66,11 @@ template <int N> struct alignas(N < 4 ? 4 * N : 16) Floats {
   }
 };
 
-__device__ inline void start_copy(float* to_shared, const float* from) {
+__device__ inline void start_copy(float* shared, int offset, const float* from) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((u32)__cvta_generic_to_shared(to_shared)), "l"(from));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((u32)__cvta_generic_to_shared(shared) + 4 * offset), "l"(from));
 #else
-  *to_shared = __ldg(from);
+  shared[offset] = __ldg(from);
 #endif
 }
 
@@ -83,29 +85,35 @@ __device__ inline void finish_copies() {
 template <class RowAt>
 __device__ __forceinline__ void stage_rows(const Batch& batch, const int* columns, int n_columns, RowAt row_at,
                                            int n_rows, float* tile, int width) {
-  int sharers = max(1, (int)blockDim.x / n_rows), first_column = threadIdx.x / n_rows;
-  if (first_column >= sharers) return;
-  for (int i = threadIdx.x - first_column * n_rows; i < n_rows; i += blockDim.x) {
+  int sharers = max(1, (int)blockDim.x / n_rows), sharer = threadIdx.x / n_rows;
+  int share = (n_columns + sharers - 1) / sharers;
+  int first_column = sharer * share, last_column = min(first_column + share, n_columns);
+  if (first_column >= n_columns) return;
+  for (int i = threadIdx.x - sharer * n_rows; i < n_rows; i += blockDim.x) {
     const float* row = batch.values + row_at(i);
-#pragma unroll 4
-    for (int c = first_column; c < n_columns; c += sharers)
-      start_copy(tile + c * width + i, batch.cell(row, columns[c]));
+    int c = first_column;
+    for (; c + 4 <= last_column; c += 4) {  // a copy would wait for each read of `columns` in turn
+      int four[4] = {columns[c], columns[c + 1], columns[c + 2], columns[c + 3]};
+#pragma unroll
+      for (int j = 0; j < 4; j++) start_copy(tile + i, (c + j) * width, batch.cell(row, four[j]));
+    }
+#pragma unroll 1
+    for (; c < last_column; c++) start_copy(tile + i, c * width, batch.cell(row, columns[c]));
   }
 }
 
 // Answers the task's queries `query_at(0)` to `query_at(n_queries - 1)`, at most OWN_QUERIES for each thread.
-// `tile` is shared memory of `tile_floats`; `heaps` has room for k keys for each query of each thread, and
+// `tile` is the dynamic shared memory; `heaps` has room for k keys for each query of each thread, and
 // may overlap `tile` unless K is 0.
 template <class QueryAt>
 __device__ __forceinline__ void predict_exactly(const Batch& batch, const Task& task, Columns& columns,
-                                                QueryAt query_at, int n_queries, float* tile, int tile_floats,
-                                                u64* heaps) {
+                                                QueryAt query_at, int n_queries, float* tile, u64* heaps) {
   int n_groups = (n_queries + OWN_QUERIES - 1) / OWN_QUERIES;
   int n_slices = max(1, min((int)blockDim.x / n_groups, (task.n_references - 1) / OWN_REFERENCES + 1));
   int slice = threadIdx.x / n_groups, first_own = threadIdx.x % n_groups * OWN_QUERIES;
   int query_width = (n_groups * OWN_QUERIES + 3) / 4 * 4, tile_references = n_slices * OWN_REFERENCES;
   int width = query_width + (tile_references + 3) / 4 * 4;
-  int depth = min(tile_floats / width, WINDOW);
+  int depth = min(batch.shared_floats / width, WINDOW);
   auto heap_of = [&](int slice, int query) {
     return Heap{heaps + slice * n_groups * OWN_QUERIES + query, (int)blockDim.x * OWN_QUERIES, K ? K : batch.k};
   };

@@ -4,25 +4,31 @@
 enum Answer { CLASSES, SHARES, VALUES };
 
 // The arguments that every k-NN kernel starts with.
-#define BATCH_PARAMETERS                                                                                \
-  const u32 *bits, void *answers, const float *values, const void *targets, const int *jobs, int n_rows, \
-      int n_words, int n_particles, int n_jobs, int most_queries, int most_references, int k,           \
-      int n_classes, int by_distance, int answer
-#define BATCH_ARGUMENTS                                                                                   \
-  bits, answers, values, targets, jobs, n_rows, n_words, n_particles, n_jobs, most_queries, most_references, \
-      k, n_classes, by_distance, answer
+#define BATCH_PARAMETERS                                                                                 \
+  const u32 *bits, void *answers, i64 first_task, const float *values, const void *targets, const int *jobs, \
+      int n_rows, int n_words, int n_particles, int n_jobs, int most_queries, int most_references, int k, \
+      int n_classes, int by_distance, int answer, int run_length, int shared_floats
+#define BATCH_ARGUMENTS                                                                              \
+  bits, answers, first_task, values, targets, jobs, n_rows, n_words, n_particles, n_jobs, most_queries, \
+      most_references, k, n_classes, by_distance, answer, run_length, shared_floats
 
 struct Batch {
   const u32* bits;      // [swarms, particles, words]
   void* answers;        // [swarms, particles, jobs, Q], and [classes] for shares
+  i64 first_task;       // of this launch
   const float* values;  // [columns, rows]
   const void* targets;  // int [rows], or double for regression
   const int* jobs;      // [swarms, jobs]: two counts, queries [Q], their ids [Q], references [R], their ids [R]
   int n_rows, n_words, n_particles, n_jobs, most_queries, most_references, k, n_classes, by_distance, answer;
+  int run_length, shared_floats;  // queries and dynamic shared memory of a block
 
   // The value in `column` of the row whose first value is at `row`.
   __device__ const float* cell(const float* row, int column) const {
-    return (const float*)((const char*)row + (u64)(u32)column * (u32)(4 * n_rows));
+    const float* cell = row + (i64)column * n_rows;
+#ifdef __CUDA_ARCH__  // the same in one instruction, where the compiler takes five
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(cell) : "r"(column), "r"(4u * n_rows), "l"(row));
+#endif
+    return cell;
   }
 };
 
@@ -30,14 +36,17 @@ struct Task {
   const u32* mask;
   const int *queries, *query_ids, *references, *reference_ids;
   int n_queries, n_references;  // n_queries is 0 or less in the padding of an uneven job
-  i64 first_answer;
+  int first_query;
+  i64 scoring, job_number, first_answer;  // a scoring is one mask on one job
 
   // Tasks are numbered by mask, then job, then run of `run_length` queries.
-  __device__ Task(const Batch& batch, i64 number, int run_length) {
-    int n_runs = (batch.most_queries + run_length - 1) / run_length;
-    i64 scoring = number / n_runs, mask_number = scoring / batch.n_jobs;
-    i64 job_number = mask_number / batch.n_particles * batch.n_jobs + (scoring - mask_number * batch.n_jobs);
-    int first_query = (int)(number - scoring * n_runs) * run_length;
+  __device__ Task(const Batch& batch) {
+    i64 number = batch.first_task + blockIdx.x;
+    int run_length = batch.run_length, n_runs = (batch.most_queries + run_length - 1) / run_length;
+    scoring = number / n_runs;
+    i64 mask_number = scoring / batch.n_jobs;
+    job_number = mask_number / batch.n_particles * batch.n_jobs + (scoring - mask_number * batch.n_jobs);
+    first_query = (int)(number - scoring * n_runs) * run_length;
     const int* job = batch.jobs + job_number * 2 * (1 + (i64)batch.most_queries + batch.most_references);
     mask = batch.bits + mask_number * batch.n_words;
     n_queries = min(run_length, job[0] - first_query);

@@ -36,8 +36,13 @@ struct Heap {
     return nearer;
   }
 
-  __device__ void sort() const {
+  // Makes a heap of keys in any order.
+  __device__ void arrange() const {
     for (int i = size / 2 - 1; i >= 0; i--) sink((*this)[i], i, size);
+  }
+
+  __device__ void sort() const {
+    arrange();
     for (int count = size - 1; count > 0; count--) {
       u64 last = (*this)[count];
       (*this)[count] = (*this)[0];

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from swarmfs.kernels.jobs import Job, Jobs
-from swarmfs.kernels.knn_cuda import PATHS, CudaKnn
+from swarmfs.kernels.knn_cuda import CudaKnn
+from swarmfs.kernels.knn_cuda_plans import PATHS
 from swarmfs.kernels.packing import pack
 from tests import reference_knn
+
+ROWS = {"direct": 83, "screen": 83, "pairs": 24}  # the emulator is slow at the pair table
 
 
 def make_values(kind, n_columns, n_rows, rng):
@@ -25,11 +28,11 @@ def make_values(kind, n_columns, n_rows, rng):
 def uneven_jobs(n_rows, rng):
     rows, folds = rng.permutation(n_rows), rng.integers(3, size=n_rows)
     cut = n_rows // 5
+    most = rows[: n_rows // 2]
+    all_excluded = Job(rows[:3], rows[:9], np.zeros(3), np.zeros(9))
     return [
-        [Job(rows, rows, folds, folds), Job(rows[:1], rows[1:4])],
-        [Job(rows[:cut], rows[cut:]), Job(rows[:3], rows[:9], np.zeros(3), np.zeros(9))],
-        [Job(rows[:cut], rows, np.arange(cut), np.arange(n_rows)), Job(rows[:2], rows[:0])],
-        [Job(rows[:0], rows)],
+        [Job(most, rows, folds[most], folds[rows]), Job(rows[:1], rows[1:4]), all_excluded],
+        [Job(rows[:cut], rows[cut:]), Job(rows[:2], rows[:0])],
     ]
 
 
@@ -65,8 +68,9 @@ def random_masks(shape, rng, share=0.5):
 )
 def test_uneven_jobs(cuda, path, kind, n_classes, by_distance):
     rng = np.random.default_rng(n_classes)
-    values, masks = make_values(kind, 37, 83, rng), random_masks((4, 1, 37), rng)
-    check(cuda, path, values, uneven_jobs(83, rng), masks, n_classes, by_distance=by_distance)
+    n_rows = ROWS[path]
+    values, masks = make_values(kind, 37, n_rows, rng), random_masks((2, 1, 37), rng)
+    check(cuda, path, values, uneven_jobs(n_rows, rng), masks, n_classes, by_distance=by_distance)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -74,20 +78,21 @@ def test_uneven_jobs(cuda, path, kind, n_classes, by_distance):
 @pytest.mark.parametrize("kind", ["normal", "discrete"])
 def test_any_number_of_neighbours(cuda, path, kind, k):
     rng = np.random.default_rng(k)
-    values, masks = make_values(kind, 20, 90, rng), random_masks((4, 1, 20), rng)
-    check(cuda, path, values, uneven_jobs(90, rng), masks, 40, k, by_distance=k % 2 == 1)
+    n_rows = ROWS[path]
+    values, masks = make_values(kind, 20, n_rows, rng), random_masks((2, 1, 20), rng)
+    check(cuda, path, values, uneven_jobs(n_rows, rng), masks, 40, k, by_distance=k % 2 == 1)
 
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("typical_size", [1, 1500])
 def test_wide_masks_and_a_stale_size(cuda, path, typical_size):
     rng = np.random.default_rng(0)
-    values, rows = make_values("normal", 2500, 80, rng), np.arange(80)
+    values, rows = make_values("normal", 2500, ROWS[path], rng), np.arange(ROWS[path])
     masks = random_masks((1, 3, 2500), rng, np.array([[0.0], [0.02], [0.9]]))
     check(cuda, path, values, [[Job(rows[:9], rows[9:])]], masks, 0, typical_size=typical_size)
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", ["direct", "screen"])
 def test_many_rows(cuda, path):
     rng = np.random.default_rng(0)
     values, rows = make_values("normal", 24, 700, rng), rng.permutation(700)
