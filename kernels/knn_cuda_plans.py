@@ -1,5 +1,6 @@
 """How to launch each CUDA k-NN path on a batch. A plan steers speed and never the answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 PATHS = ("direct", "screen", "pairs")
 MOST_IN_REGISTERS = 16  # neighbours; more go in a heap in global memory
 MOST_TABLE_BYTES = 2**31
+STATIC_SHARED_BYTES = 6400  # at most, in any of the kernels, with what the driver keeps
 
 
 class Shape(NamedTuple):
@@ -59,6 +61,11 @@ def _forecast(
     return (issuing**2 + waiting**2) ** 0.5
 
 
+def _quickest(shape: Shape, plans: Iterable[Plan]) -> Plan:
+    fitting = (plan for plan in plans if plan.shared_bytes + STATIC_SHARED_BYTES <= shape.shared_bytes)
+    return min(fitting, key=lambda plan: plan.cycles)
+
+
 def direct_plan(shape: Shape, own_queries: int, own_references: int, threads: int, longest_run: int) -> Plan:
     run_length = _even_runs(shape.queries, longest_run, own_queries)
     slices = min(threads // (run_length // own_queries), ceil_div(shape.references, own_references))
@@ -82,7 +89,7 @@ def direct_plan(shape: Shape, own_queries: int, own_references: int, threads: in
     insertions = own_queries * min(tiles * own_references, 4 * shape.k * tiles**0.5 + own_references)
     steps = tiles * (shape.size * per_column + 2 * pairs + 120 * stages) + 600
     steps += (insertions + slices * (0.5 if in_registers else shape.k)) * (30 + 6 * min(shape.k, 30))
-    resident = max(1, min(640 // threads, shape.shared_bytes // (4 * floats + 5000)))
+    resident = max(1, min(640 // threads, shape.shared_bytes // (4 * floats + STATIC_SHARED_BYTES)))
     return Plan(
         "direct",
         {"K": shape.k * in_registers, "OWN_QUERIES": own_queries, "OWN_REFERENCES": own_references},
@@ -102,9 +109,7 @@ def plan_direct(shape: Shape) -> Plan:
         for threads in (64, 128, 256)
         for halvings in range(7)
     )
-    return min(
-        (plan for plan in plans if plan.shared_bytes < shape.shared_bytes - 8192), key=lambda p: p.cycles
-    )
+    return _quickest(shape, plans)
 
 
 def _settling_bytes(shape: Shape, threads: int) -> int:
@@ -115,7 +120,7 @@ def _settling_bytes(shape: Shape, threads: int) -> int:
 def screen_plan(shape: Shape, threads: int, resident: int) -> Plan:
     """`resident` blocks are to share a multiprocessor."""
     least = _settling_bytes(shape, threads)
-    room = shape.shared_bytes // resident - 6400 - 16 * threads
+    room = shape.shared_bytes // resident - STATIC_SHARED_BYTES - 16 * threads
     depth = max(16, min(room // (2 * (threads + 64)), 2 * shape.size + 31) // 16 * 16)
     stages = ceil_div(shape.size + int(1.5 * shape.size**0.5), depth)
     tiles = ceil_div(shape.references, 64)
@@ -140,7 +145,7 @@ def plan_screen(shape: Shape) -> Plan:
         for threads in {_even_runs(shape.queries, longest, 32) for longest in (32, 64, 96, 128, 192, 256)}
         for resident in range(1, 384 // threads + 1)
     )
-    return min(plans, key=lambda plan: plan.cycles)
+    return _quickest(shape, plans)
 
 
 def padded_pairs(queries: int, references: int) -> int:
@@ -154,7 +159,7 @@ def pair_table_bytes(shape: Shape) -> int:
 
 
 def plan_pairs(shape: Shape) -> Plan:
-    threads = _even_runs(shape.queries, 256, 32)
+    threads = _even_runs(shape.queries, 128, 32)
     cells = shape.jobs * shape.queries * shape.references * shape.columns
     cycles = cells * (ceil_div(shape.particles, 64) / 14 + 0.3) / shape.multiprocessors + 15 * shape.columns
     steps = 70 * shape.references + 8 * shape.size + 1500

@@ -24,11 +24,14 @@ struct Batch {
 
   // The value in `column` of the row whose first value is at `row`.
   __device__ const float* cell(const float* row, int column) const {
-    const float* cell = row + (i64)column * n_rows;
-#ifdef __CUDA_ARCH__  // the same in one instruction, where the compiler takes five
-    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(cell) : "r"(column), "r"(4u * n_rows), "l"(row));
+#ifdef __CUDA_ARCH__  // one instruction, where the compiler takes up to five
+    u32 low = (u64)row, high = (u64)row >> 32;
+    asm("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.u32 %1, %2, %3, %1;"
+        : "+r"(low), "+r"(high) : "r"(column), "r"(4u * n_rows));
+    return (const float*)((u64)high << 32 | low);
+#else
+    return row + (i64)column * n_rows;
 #endif
-    return cell;
   }
 };
 

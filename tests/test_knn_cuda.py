@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from swarmfs.kernels import knn_cuda
 from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.knn_cuda import CudaKnn
-from swarmfs.kernels.knn_cuda_plans import PATHS
+from swarmfs.kernels.knn_cuda_plans import PATHS, STATIC_SHARED_BYTES, Planner, Shape
 from swarmfs.kernels.packing import pack
 from tests import reference_knn
 
@@ -55,6 +56,12 @@ def check(cuda, path, values, swarms, masks, n_classes=3, k=5, by_distance=False
                 np.testing.assert_array_equal(answers[s, p, j, :count], best)
 
 
+def check_one_query(cuda, path, values):
+    """Row 0 against the rest. Regression shows any wrong neighbour."""
+    rows = np.arange(values.shape[1])
+    check(cuda, path, values, [[Job(rows[:1], rows[1:])]], np.ones((1, 1, len(values)), bool), 0)
+
+
 def random_masks(shape, rng, share=0.5):
     masks = rng.random(shape) < share
     masks[..., -1] = True
@@ -98,6 +105,81 @@ def test_many_rows(cuda, path):
     values, rows = make_values("normal", 24, 700, rng), rng.permutation(700)
     job = Job(rows[:290], rows, np.arange(290), np.arange(700))
     check(cuda, path, values, [[job]], random_masks((1, 2, 24), rng), 2)
+
+
+@pytest.mark.parametrize("path", ["screen", "pairs"])
+def test_rounding_that_all_points_one_way(cuda, path):
+    """Each column flatters the five farther references and slights the five nearer ones, as far as it can."""
+    values = np.zeros((64, 11), np.float32)
+    step = 2.0**-10
+    values[:, 1:6] = 1 + 0.49 * step
+    values[:, 6:] = 1 + 0.51 * step
+    values[:2, 6:] = 1
+    if path == "pairs":  # it rounds squares
+        values = np.sqrt(values)
+    values[0, 1:6] += 4 * step
+    check_one_query(cuda, path, values)
+
+
+@pytest.mark.parametrize("path", ["screen", "pairs"])
+def test_rounding_of_the_definition_itself(cuda, path):
+    """The last five references are the farther, but float32 loses their small gaps after the large one."""
+    values = np.zeros((2000, 11), np.float32)
+    values[0, 1:], values[1, 1:6], values[2:, :6] = 128, 0.5, 31 / 1024
+    check_one_query(cuda, path, values)
+
+
+@pytest.mark.parametrize("path", ["screen", "pairs"])
+def test_squared_gaps_past_half_precision(cuda, path):
+    values = np.zeros((2, 11), np.float32)
+    values[0, 1:6], values[:, 6:] = 300, 200
+    check_one_query(cuda, path, values)
+
+
+def test_pair_table_with_many_masks(cuda):
+    rng = np.random.default_rng(0)
+    values, rows = make_values("near ties", 140, 12, rng), np.arange(12)
+    swarms = [[Job(rows[:2], rows[2:])], [Job(rows[9:], rows[:9])]]
+    check(cuda, "pairs", values, swarms, random_masks((2, 270, 140), rng), 2)
+
+
+def test_heaps_are_bounded_by_cutting_the_batch(cuda, monkeypatch):
+    monkeypatch.setattr(knn_cuda, "HEAP_BYTES", 50_000)
+    rng = np.random.default_rng(0)
+    values, masks = make_values("normal", 9, 60, rng), random_masks((2, 3, 9), rng)
+    check(cuda, None, values, uneven_jobs(60, rng), masks, k=20)
+
+
+def test_jobs_without_references(cuda):
+    rows = np.arange(3)
+    check(cuda, None, np.ones((2, 3), np.float32), [[Job(rows, rows[:0])]], np.ones((1, 1, 2), bool))
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_rows", "n_columns", "n_masks", "path"),
+    [
+        ("normal", 2000, 100, 600, "screen"),
+        ("discrete", 1000, 13, 600, "direct"),
+        ("normal", 30, 5000, 4000, "pairs"),
+    ],
+)
+def test_path_suits_the_data(kind, n_rows, n_columns, n_masks, path):
+    values = make_values(kind, n_columns, n_rows, np.random.default_rng(0))
+    shape = Shape(1, n_masks, n_rows, n_rows, n_columns, n_columns // 2, 5, 132, 227 * 1024)
+    assert Planner(values, 2**36, None)(shape).path == path
+    assert Planner(values, 0, None)(shape).path != "pairs"
+
+
+@pytest.mark.parametrize("shared_bytes", [64 * 1024, 99 * 1024, 227 * 1024])
+def test_plans_fit_the_card(shared_bytes):
+    rng = np.random.default_rng(0)
+    values = make_values("normal", 8, 50, rng)
+    for _ in range(60):
+        sizes = (10 ** rng.uniform(0, [2, 4, 6, 6, 5, 5, 1.5])).astype(int).tolist()
+        for path in PATHS:
+            plan = Planner(values, 2**36, path)(Shape(*sizes, 40, shared_bytes))
+            assert plan.shared_bytes + STATIC_SHARED_BYTES <= shared_bytes
+            assert plan.threads in range(32, 257, 32)
 
 
 def test_unknown_path_is_named(cuda):
