@@ -183,7 +183,9 @@ def _predict_kernel(k: int, counted: bool) -> Any:
                     if runs:
                         for side in range(1 if mirrored else 2):
                             at = side * reference_blocks * stride + i * LANES
-                            _pack_run(panel, at, stride, values, column, query_rows if side else reference_rows)
+                            _pack_run(
+                                panel, at, stride, values, column, query_rows if side else reference_rows
+                            )
                         continue
                     slot = np.int64(slots[column])
                     if slot < 0:

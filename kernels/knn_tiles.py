@@ -149,7 +149,10 @@ def offer_tile(_: Any, distances: Any, positions: Any, tile: Any, first: Any, k:
             left = builder.load(pending)
             builder.store(builder.and_(left, builder.sub(left, _INT(1))), pending)
             r = builder.cttz(left, cgutils.true_bit)
-            offered = vectors.load(vectors.step(candidates, r)), vectors.spread(builder.add(first_position, r))
+            offered = (
+                vectors.load(vectors.step(candidates, r)),
+                vectors.spread(builder.add(first_position, r)),
+            )
             beats = [builder.fcmp_ordered("<", offered[0], builder.load(level)) for level in near]
             for slots, new in zip((near, where), offered, strict=True):
                 old = [builder.load(slot) for slot in slots]

@@ -29,4 +29,6 @@ def describe_bytes(n_bytes: float) -> str:
 def require_host_bytes(n_bytes: int, purpose: str) -> None:
     """Refuse at once what would otherwise fail late, or get the process killed."""
     if n_bytes > 2**24 and n_bytes > (free := free_host_bytes()):
-        raise MemoryError(f"{purpose} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} is free")
+        raise MemoryError(
+            f"{purpose} needs {describe_bytes(n_bytes)} of memory, and {describe_bytes(free)} is free"
+        )

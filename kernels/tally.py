@@ -34,7 +34,9 @@ def weigh_hits(device: Device, predicted: Array, truth: Array, weights: Array) -
         _weigh_hits(predicted, truth, weights, scores)
     else:
         launch = device.kernel("tally.cu", "weigh_hits")
-        launch(-(-scores.size // 4), 128, predicted, truth, weights, scores.size, n_particles, n_queries, scores)
+        launch(
+            -(-scores.size // 4), 128, predicted, truth, weights, scores.size, n_particles, n_queries, scores
+        )
     return scores
 
 

@@ -43,7 +43,8 @@ def check(device, values, targets, swarms, masks, n_classes, k, by_distance):
 
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize(
-    ("n_classes", "k", "by_distance"), [(2, 5, False), (7, 5, False), (3, 5, True), (0, 5, True), (4, 2, False)]
+    ("n_classes", "k", "by_distance"),
+    [(2, 5, False), (7, 5, False), (3, 5, True), (0, 5, True), (4, 2, False)],
 )
 def test_twins_match_the_reference(device, n_classes, k, by_distance, discrete):
     check(device, *make_problem(n_classes, n_classes, discrete), n_classes, k, by_distance)

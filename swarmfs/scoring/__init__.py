@@ -1,0 +1,1 @@
+"""Masks to scores: encoding, folds, resampling, metrics and models. Nothing here knows an algorithm."""

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from contextlib import nullcontext
 from functools import cache
@@ -20,6 +21,9 @@ BUILDS = HERE / "__pycache__"
 HEADERS = [HERE / "host_cuda.h", HERE / "intrinsics.h"]
 HEADERS += sorted(set(HERE.glob("*.h")) - set(HEADERS))
 FLAGS = "-x c++ - -std=c++17 -O1 -shared -fPIC -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE -w"
+FLAGS += " -Wl,-Bsymbolic" * (
+    sys.platform == "linux"
+)  # or a kernel named like a libc function would call that
 KERNEL_NAME = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\s*\(", re.DOTALL)
 EXPORT = """
 extern "C" bool launch_{0}(const unsigned* shape, void** args) {{ return host::launch({0}, shape, args); }}

@@ -1,0 +1,188 @@
+"""Models that are fitted one at a time through scikit-learn's interface."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.jobs import Jobs, Model
+from swarmfs.kernels.packing import unpack
+from swarmfs.scoring.builtin import BuiltInModel
+from swarmfs.scoring.engine import Engine
+from swarmfs.scoring.features import take
+from swarmfs.scoring.fitted import PreparedEstimator, training_set
+from swarmfs.scoring.metrics import Metric
+from swarmfs.scoring.resampling import with_seed
+from swarmfs.scoring.responses import Replay, call_scorer, pool, respond
+from swarmfs.scoring.sample import Sample
+from swarmfs.scoring.stack import Stack
+from swarmfs.scoring.target import Target
+from swarmfs.scoring.truth import Truth
+from swarmfs.scoring.workers import Workers
+from swarmfs.scoring.wrapped import append_rows, for_columns, on_one_thread
+
+Fold = tuple[np.ndarray, np.ndarray, int]  # training rows, test rows, seed
+
+
+class FitError(ValueError):
+    """The estimator failed on a subset. The search stops: a failure is never averaged away."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a worker needs. `owners` maps prepared columns to mask bits; without it they are the same."""
+
+    estimator: Any
+    table: Any
+    y: np.ndarray
+    classes: np.ndarray | None
+    metric: Metric
+    names: list[Any] | None
+    n_bits: int
+    owners: np.ndarray | None = None
+    labels: np.ndarray | None = None  # the user's classes, where `y` holds indices into them
+
+    def columns(self, bits: np.ndarray) -> np.ndarray:
+        mask = unpack(bits, self.n_bits)
+        return np.flatnonzero(mask if self.owners is None else mask[self.owners])
+
+    def part(self, rows: np.ndarray, columns: np.ndarray) -> Any:
+        return take(self.table, rows, columns)
+
+    def fit(self, bits: np.ndarray, fold: Fold) -> tuple[Any, Any]:
+        """The fitted estimator and the test rows' table."""
+        train, test, seed = fold
+        columns = self.columns(bits)
+        estimator = with_seed(for_columns(self.estimator, columns, self.names, self.n_bits), seed)
+        try:
+            estimator.fit(self.part(train, columns), self.y[train])
+        except MemoryError:
+            raise
+        except Exception as error:
+            chosen = np.flatnonzero(unpack(bits, self.n_bits)).tolist()
+            shown = [column if self.names is None else self.names[column] for column in chosen[:8]]
+            raise FitError(
+                f"{type(self.estimator).__name__} failed to fit {len(train)} rows of {len(chosen)} columns "
+                f"({str(shown)[1:-1]}{', ...' * (len(chosen) > 8)}): {type(error).__name__}: {error}"
+            ) from error
+        return estimator, self.part(test, columns)
+
+    def predict(self, bits: np.ndarray, fold: Fold) -> np.ndarray:
+        return respond(*self.fit(bits, fold), self.metric.response, self.classes)
+
+    def score(self, bits: np.ndarray, folds: list[Fold]) -> float:
+        """By the user's scorer. Several folds are pooled."""
+        estimators, tables = zip(*(self.fit(bits, fold) for fold in folds), strict=True)
+        test = np.concatenate([fold[1] for fold in folds])
+        if len(folds) == 1 and self.labels is None:
+            return call_scorer(self.metric, estimators[0], tables[0], self.y[test])
+        replay, y = pool(estimators, tables, self.classes), self.y[test]
+        if self.labels is not None:
+            replay, y = Replay(replay.outputs, self.labels), self.labels[y]
+        return call_scorer(self.metric, replay, self.part(test, self.columns(bits)), y)
+
+
+class EstimatorEngine(Engine):
+    """A user's estimator on the user's table, or a built-in model's equivalent on prepared columns."""
+
+    name = "sklearn"
+
+    def __init__(self, model: Any, threads: int) -> None:
+        self.model, self.device = model, Cpu(threads)
+        self.in_place = not isinstance(model, BuiltInModel)
+
+    def estimator(self, classes: np.ndarray | None, n_rows: int) -> Any:
+        return on_one_thread(self.model if self.in_place else self.model.in_sklearn(classes))
+
+    def workload(self, stack: Stack) -> Workload:
+        features, target, metric = stack.problem.features, stack.problem.target, stack.problem.metric
+        fewest_rows = min(len(part.job.references) for jobs in stack.jobs for part in jobs)
+        estimator, shape = self.estimator(target.classes, fewest_rows), (features.names, features.n_columns)
+        if self.in_place:
+            restored = [block.sample.preparation.restore(block.values) for block in stack.blocks]
+            table = append_rows(features.native, restored)
+            return Workload(estimator, table, target.labels(stack.targets), target.classes, metric, *shape)
+        parts, owners = [block.values.T for block in stack.blocks], stack.blocks[0].sample.preparation.owners
+        table = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        indices = None if target.classes is None else np.arange(target.n_classes)
+        return Workload(estimator, table, stack.targets, indices, metric, *shape, owners, target.classes)
+
+    def load(self, stack: Stack) -> Model:
+        workload = self.workload(stack)
+        return FoldFitter(workload, Workers(workload, self.device.threads))
+
+    def fit(self, sample: Sample, columns: np.ndarray) -> Any:
+        features, target = sample.problem.features, sample.problem.target
+        estimator = self.estimator(target.classes, len(sample.rows))
+        estimator = with_seed(
+            for_columns(estimator, columns, features.names, features.n_columns), sample.model_seed
+        )
+        if not self.in_place:
+            values, targets = training_set(sample, columns)
+            estimator.fit(values.T, targets)
+            return PreparedEstimator(
+                sample.preparation.only(columns), estimator, target.classes, sparse.issparse(values)
+            )
+        made = sample.resample(sample.rows)
+        table = take(features.native, made.rows, columns)
+        if len(made.targets):
+            values = made.values[sample.preparation.expand(columns)]
+            table = append_rows(table, [sample.preparation.only(columns).restore(values)])
+        return self.fit_table(
+            estimator, table, np.concatenate([target.values[made.rows], made.targets]), target
+        )
+
+    def fit_table(self, estimator: Any, table: Any, targets: np.ndarray, target: Target) -> Any:
+        return estimator.fit(table, target.labels(targets))
+
+
+@dataclass(frozen=True)
+class FoldFitter:
+    """A model and, once it has jobs, a predictor. `workers.map` runs the workload's methods."""
+
+    workload: Workload
+    workers: Any
+    jobs: Any = None
+
+    def bind(self, jobs: Jobs) -> "FoldFitter":
+        return FoldFitter(self.workload, self.workers, jobs)
+
+    def bytes_per_mask(self, probabilities: bool = False) -> int:
+        classes = self.workload.classes
+        return 16 * self.jobs.queries[0].size * (len(classes) if probabilities and classes is not None else 1)
+
+    def _folds(self, s: int) -> list[Fold]:
+        jobs = self.jobs
+        return [
+            (jobs.references[s, j, : jobs.n_references[s, j]], jobs.queries[s, j, :n], int(jobs.seeds[s, j]))
+            for j, n in enumerate(jobs.n_queries[s])
+            if n
+        ]
+
+    def _map(self, method: Any, bits: np.ndarray, work: list[list[Any]]) -> dict[tuple[int, int, int], Any]:
+        """Results by (swarm, particle, item of the swarm's `work`)."""
+        places = [
+            (s, p, j) for s in range(len(bits)) for p in range(bits.shape[1]) for j in range(len(work[s]))
+        ]
+        results = self.workers.map(method, [(bits[s, p], work[s][j]) for s, p, j in places])
+        return dict(zip(places, results, strict=True))
+
+    def __call__(self, bits: np.ndarray, typical_size: float, probabilities: bool = False) -> np.ndarray:
+        results = self._map(type(self.workload).predict, bits, [self._folds(s) for s in range(len(bits))])
+        first = results[0, 0, 0]
+        outputs = np.zeros((*bits.shape[:2], *self.jobs.queries.shape[1:], *first.shape[1:]), first.dtype)
+        for place, result in results.items():
+            outputs[place][: len(result)] = result
+        return outputs
+
+    def call_scorer(self, bits: np.ndarray, truth: Truth) -> np.ndarray:
+        pooled = truth.host_folds.max(axis=1) == 0
+        work = [
+            [self._folds(s)] if pooled[s] else [[fold] for fold in self._folds(s)] for s in range(len(bits))
+        ]
+        scores = np.zeros(bits.shape[:2])
+        for (s, p, _), score in self._map(type(self.workload).score, bits, work).items():
+            scores[s, p] += score
+        return scores / np.array([len(items) for items in work])[:, None]

@@ -1,0 +1,73 @@
+"""Scoring masks of your own."""
+
+from typing import Any
+
+import numpy as np
+
+from swarmfs.kernels.packing import pack
+from swarmfs.scoring.batch import BatchScorer
+from swarmfs.scoring.problem import Problem
+from swarmfs.search.seeds import root_seed
+
+
+class SubsetScorer:
+    """Cross-validated scores for many column subsets at once. Higher is better.
+
+    The table is prepared and split once. A mask's score then depends on nothing else: not on the other masks
+    of its call, the thread count, or the device. Nothing is cached between calls.
+
+    The parameters are those of `SwarmSelector`, and with the same `random_state` so are the scores.
+
+    Attributes
+    ----------
+    backend_ : str
+        What scores the masks: "numba", "cuda", "cuml" or "sklearn".
+    splits_ : list of (train, test) rows
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        estimator: Any = "knn",
+        *,
+        scoring: Any = None,
+        cv: Any = 5,
+        groups: Any = None,
+        resample: Any = None,
+        task: str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        problem = Problem(
+            X, y, groups, estimator=estimator, scoring=scoring, cv=cv, resample=resample, task=task,
+            backend=backend, n_jobs=n_jobs,
+        )  # fmt: skip
+        self._sample = problem.sample(root_seed(random_state))
+        problem.splitter.warn_of_small_classes(self._sample.folds)
+        self._scorer = BatchScorer([(self._sample, self._sample.folds)])
+        self.n_features = problem.features.n_columns
+        self.backend_ = problem.engine.name
+
+    @property
+    def splits_(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return list(self._sample.folds)
+
+    def __call__(self, masks: Any) -> Any:
+        """bool [m, columns] -> float [m]; one mask gives one float. An empty mask scores minus infinity."""
+        masks = np.asarray(masks)
+        if masks.ndim not in (1, 2) or masks.shape[-1] != self.n_features:
+            raise ValueError(
+                f"masks must have shape (m, {self.n_features}), a bit for each column, not {masks.shape}"
+            )
+        if masks.dtype != bool:
+            if not np.isin(masks, (0, 1)).all():
+                raise ValueError("masks must hold only True and False, or 1 and 0")
+            masks = masks.astype(bool)
+        bits = pack(np.atleast_2d(masks))
+        filled = bits.any(axis=1)
+        scores = np.full(len(bits), -np.inf)
+        if filled.any():
+            scores[filled] = self._scorer.on_host(bits[None] if filled.all() else bits[None, filled])[0]
+        return scores if masks.ndim == 2 else float(scores[0])

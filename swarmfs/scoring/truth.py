@@ -1,0 +1,101 @@
+"""The right answers to a batch's queries, laid out for the metrics."""
+
+from functools import cached_property
+
+import numpy as np
+
+from swarmfs.kernels.device import Array, Device
+from swarmfs.kernels.tally import WEIGHT_UNIT, sum_in_order
+
+
+class Truth:
+    """`targets` and `folds` are host arrays [swarms, queries]; fold -1 marks padding.
+
+    Each table goes to the device when a metric first asks for it. Shapes broadcast over particles.
+    """
+
+    def __init__(self, device: Device, targets: np.ndarray, folds: np.ndarray, n_classes: int) -> None:
+        self.device, self.xp, self.n_classes = device, device.xp, n_classes
+        self.host_targets, self.host_folds = targets, folds
+        self.n_folds = int(folds.max()) + 1
+        self._swarms = np.arange(len(folds))[:, None]
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.device.put(self.host_targets)
+
+    @cached_property
+    def folds(self) -> Array:
+        return self.device.put(self.host_folds)
+
+    @cached_property
+    def host_support(self) -> np.ndarray:
+        """Rows of each class, [swarms, folds, classes]. Regression counts as one class."""
+        width, live = max(self.n_classes, 1), self.host_folds >= 0
+        cells = (self._swarms * self.n_folds + self.host_folds) * width
+        cells = cells + self.host_targets if self.n_classes else cells
+        counts = np.bincount(cells[live], minlength=len(live) * self.n_folds * width)
+        return counts.reshape(len(live), self.n_folds, width)
+
+    @cached_property
+    def support(self) -> Array:
+        return self.device.put(self.host_support[:, None].astype(np.float64))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Rows of each fold, or 1 for a fold that a swarm lacks: [swarms, 1, folds]."""
+        return self.device.put(np.maximum(self.host_support.sum(axis=2), 1.0)[:, None])
+
+    @cached_property
+    def host_members(self) -> np.ndarray:
+        """The queries of each fold, padded with -1: [swarms, folds, rows of the largest fold]."""
+        sizes = self.host_support.sum(axis=2)
+        order = np.argsort(
+            np.where(self.host_folds < 0, self.n_folds, self.host_folds), axis=1, kind="stable"
+        )
+        offsets = np.arange(sizes.max())
+        places = np.minimum((sizes.cumsum(axis=1) - sizes)[..., None] + offsets, order.shape[1] - 1)
+        return np.where(offsets < sizes[..., None], order[self._swarms[..., None], places], -1)
+
+    @cached_property
+    def live(self) -> Array:
+        return self.device.put(self.host_members[:, None] >= 0)
+
+    @cached_property
+    def host_expected(self) -> np.ndarray:
+        """The targets by fold. Padding repeats a fold's first target."""
+        members = self.host_members
+        return self.host_targets[self._swarms[..., None], np.where(members < 0, members[..., :1], members)]
+
+    @cached_property
+    def expected(self) -> Array:
+        return self.device.put(self.host_expected[:, None])
+
+    @cached_property
+    def _members(self) -> Array:
+        return self.device.put(np.maximum(self.host_members, 0).reshape(len(self._swarms), 1, -1))
+
+    def by_fold(self, outputs: Array) -> Array:
+        """[swarms, particles, queries, ...] -> [swarms, particles, folds, rows, ...], with 0 as padding."""
+        spare = (..., *[None] * (outputs.ndim - 3))
+        gathered = self.xp.take_along_axis(outputs, self._members[spare], axis=2)
+        gathered = gathered.reshape(*outputs.shape[:2], self.n_folds, -1, *outputs.shape[3:])
+        return self.xp.where(self.live[spare], gathered, 0)
+
+    def total(self, terms: Array) -> Array:
+        return sum_in_order(self.device, terms)
+
+    def mean_over_rows(self, terms: Array) -> Array:
+        return self.total(self.xp.where(self.live, terms, 0)) / self.sizes
+
+    def hit_weights(self, balanced: bool) -> Array:
+        """What a right prediction of each query adds to the mean over folds of the (balanced) accuracy."""
+        support = self.host_support
+        shares = (
+            support * (support > 0).sum(axis=2, keepdims=True) if balanced else support.sum(2, keepdims=True)
+        )
+        shares = np.broadcast_to(shares * support.any(axis=2).sum(axis=1)[:, None, None], support.shape)
+        weights = np.rint(WEIGHT_UNIT / np.maximum(shares, 1)).astype(np.int64)
+        return self.device.put(
+            weights[self._swarms, self.host_folds, self.host_targets] * (self.host_folds >= 0)
+        )

@@ -1,0 +1,80 @@
+"""Worker processes for models that are fitted one at a time."""
+
+import shutil
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+_START_SECONDS = 1.5  # about what starting the workers costs
+_SHARE_SECONDS = 0.05  # and what handing them a batch costs
+_THREAD_LIMIT = threading.RLock()  # the BLAS limit is one setting for the whole process
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path) -> Any:
+    return joblib.load(path, mmap_mode="r")
+
+
+def _run(function: Callable[..., Any], path: Path, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+    data = _load(path)
+    return [function(data, *task) for task in tasks]
+
+
+class Workers:
+    """Runs `function(data, *task)` for many tasks, on one thread each.
+
+    `data` is written to a file once and memory-mapped by every worker. Work stays in this process until
+    there has been enough of it to pay for workers; the clock decides only where a task runs.
+    """
+
+    _started = False  # joblib keeps its workers, so only the first use pays
+
+    def __init__(self, data: Any, n_processes: int) -> None:
+        self.data, self.n_processes = data, n_processes
+        self._seconds, self._n_done = 0.0, 0
+        self._path: Path | None = None
+
+    def map(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+        results: list[Any] = []
+        with _THREAD_LIMIT, _controller().limit(limits=1):
+            while len(results) < len(tasks) and not self._worth_sharing(len(tasks) - len(results)):
+                start = time.perf_counter()
+                results.append(function(self.data, *tasks[len(results)]))
+                self._seconds, self._n_done = self._seconds + time.perf_counter() - start, self._n_done + 1
+        return results + self._share(function, tasks[len(results) :])
+
+    def _worth_sharing(self, n_left: int) -> bool:
+        if self.n_processes == 1 or n_left == 1 or not self._n_done:
+            return False
+        ahead = n_left * self._seconds / self._n_done
+        return ahead > _SHARE_SECONDS and (Workers._started or self._seconds + ahead > 3 * _START_SECONDS)
+
+    def _share(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+        if not tasks:
+            return []
+        if self._path is None:
+            folder = tempfile.mkdtemp(prefix="swarmfs-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._path = Path(folder) / "data"
+            joblib.dump(self.data, self._path)
+        Workers._started = True
+        step = -(-len(tasks) // (4 * self.n_processes))
+        calls = (
+            joblib.delayed(_run)(function, self._path, tasks[i : i + step])
+            for i in range(0, len(tasks), step)
+        )
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            return [result for part in joblib.Parallel(self.n_processes)(calls) for result in part]
