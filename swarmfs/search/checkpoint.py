@@ -201,3 +201,10 @@ class Slot:
 
     def finish(self, summary: dict[str, np.ndarray]) -> None:
         self.checkpoint._store(self.name, lambda: Saved(self._identity, True, 0.0, summary), True, False)
+
+    def peek(self) -> Saved | None:
+        """For a search that runs elsewhere, which `put` brings back."""
+        return self.checkpoint._slots.get(self.name)
+
+    def put(self, saved: Saved) -> None:
+        self.checkpoint._store(self.name, lambda: saved, True, False)

@@ -1,0 +1,1 @@
+"""From a table and settings to chosen columns, and the scikit-learn face of that."""

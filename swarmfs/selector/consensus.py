@@ -1,0 +1,155 @@
+"""Selection by consensus.
+
+1. For each fold and each of a few mask sizes, a swarm learns an inclusion probability for every column from
+   that fold's training rows.
+2. A fold's probabilities rank the columns, and its unseen rows score the prefixes of that ranking.
+3. The answer is a prefix of the ranking by all the swarms, at the size that the unseen rows favour.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from swarmfs.algorithms.consensus import SampledSwarm, chances
+from swarmfs.algorithms.exhaustive import Exhaustive
+from swarmfs.kernels.packing import pack
+from swarmfs.scoring.batch import BatchScorer
+from swarmfs.scoring.folds import Split
+from swarmfs.scoring.sample import Sample
+from swarmfs.search.loop import Budget, Callback, SearchResult, Snapshot
+from swarmfs.search.seeds import derive
+from swarmfs.search.space import Space
+from swarmfs.selector.best_mask import select_best_masks
+from swarmfs.selector.effort import Effort, allowance_ns
+from swarmfs.selector.plan import FrontPoint, Plan, Selection
+from swarmfs.selector.runner import Runner, Swarms
+from swarmfs.selector.size import candidate_sizes, choose_size, score_sizes
+from swarmfs.selector.start import rank_bits
+
+_RANK_OFFSET = 20  # a bit starts with odds proportional to 1 / (rank + this)
+
+
+def select_exhaustively(
+    runner: Runner, plan: Plan, samples: Sequence[Sample], space: Space, n_masks: int
+) -> list[Selection]:
+    n_generations = max(1, min(n_masks // 16, 32))
+    budget = Budget(max(2, n_masks // n_generations), n_generations, max_time=plan.budget.max_time)
+    selections = select_best_masks(
+        runner, replace(plan, algorithm=Exhaustive(), budget=budget), samples, space
+    )
+    for selection in selections:
+        wins = np.mean([point.mask for point in selection.front.values()], axis=0)
+        selection.ranking = _ranking(selection.mask + wins / 2)
+    return selections
+
+
+def select_by_consensus(
+    runner: Runner, plan: Plan, samples: Sequence[Sample], space: Space, effort: Effort
+) -> list[Selection]:
+    splits = [_outer_splits(sample, effort) for sample in samples]
+    members, seeds, priors = [], [], []
+    for sample, own in zip(samples, splits, strict=True):
+        problem, ranks = sample.problem, rank_bits(sample, space, [train for train, _ in own])
+        every_row = problem.engine.excludes and problem.resampler is None
+        for f, (train, _) in enumerate(own):
+            inner = problem.splitter.inner_folds(train, derive(sample.seed, 1, f), every_row)
+            members += [(sample, inner)] * len(effort.sizes)
+            seeds += [derive(sample.seed, 2, f, i) for i in range(len(effort.sizes))]
+            priors += [1 / (ranks[f] + _RANK_OFFSET)] * len(effort.sizes)
+    rule = SampledSwarm(np.array(priors), np.resize(np.array(effort.sizes, float), len(seeds)))
+    budget = replace(plan.budget, n_particles=effort.n_particles, max_iter=effort.max_iter)
+    callback = plan.callback and _once_a_generation(plan.callback)
+    results = runner.search(Swarms(members, seeds, space, rule, budget, 0.0, effort.max_rows, callback))
+    selections = []
+    for sample, own in zip(samples, splits, strict=True):
+        n_swarms = len(own) * len(effort.sizes)
+        selections.append(_conclude(plan, sample, space, own, results[:n_swarms], effort))
+        results = results[n_swarms:]
+    return selections
+
+
+def _outer_splits(sample: Sample, effort: Effort) -> list[Split]:
+    """The first round takes the user's folds. Repeats deal the rows afresh, where `cv` allows that."""
+    splitter, splits = sample.problem.splitter, []
+    for repeat in range(effort.n_repeats):
+        folds, seed = sample.folds, derive(sample.seed, 3, repeat)
+        if folds.pooled and folds.trains is None:
+            folds = splitter.k_fold(sample.rows, effort.n_folds, seed)
+        elif repeat and isinstance(splitter.cv, int):
+            folds = splitter.k_fold(sample.rows, splitter.cv, seed)
+        chosen = np.unique(np.linspace(0, len(folds) - 1, effort.n_folds).round().astype(int))
+        splits += [folds.split(i) for i in chosen]
+    return splits
+
+
+def _once_a_generation(callback: Callback) -> Callback:
+    """The user asked for one search, so only its first swarm reports."""
+    latest = -1
+
+    def report(snapshot: Snapshot) -> Any:
+        nonlocal latest
+        is_new, latest = snapshot.generation > latest, snapshot.generation
+        return is_new and callback(snapshot._replace(run=0))
+
+    return report
+
+
+def _conclude(
+    plan: Plan, sample: Sample, space: Space, splits: list[Split], results: list[SearchResult], effort: Effort
+) -> Selection:
+    odds = np.array([result.state["odds"].ravel()[: space.n_bits] for result in results])
+    # Probabilities are capped, so the odds still have to order the bits that reach the cap.
+    merits = (chances(odds) + 0.01 * odds / (1 + odds)).reshape(len(splits), -1, space.n_bits).sum(axis=1)
+    order = np.argsort(-merits.sum(axis=0), kind="stable")
+    sizes = candidate_sizes(sample, space)
+    masks = {int(mask.sum()): mask for mask in (space.features(space.prefix(order, size)) for size in sizes)}
+    selection = Selection(
+        front={size: FrontPoint(mask, np.nan) for size, mask in masks.items()},
+        size=min(masks, key=lambda size: abs(size - space.n_kept - np.median(effort.sizes))),
+        history=_mean_history(results),
+        n_evaluations=sum(result.n_evaluations for result in results),
+        stopped=max(results, key=lambda result: (result.stopped != "patience", len(result.history))).stopped,
+        ranking=_ranking(
+            np.where(space.kept, np.inf, np.append(merits.sum(axis=0), -1)[space.bit_of_feature])
+        ),
+    )
+    try:
+        scores = score_sizes(sample, space, splits, merits, list(masks))
+        if len(scores):
+            selection.size_curve = dict(zip(masks, scores.mean(axis=0).tolist(), strict=True))
+            selection.size = choose_size(sample, np.array(list(masks)), scores, plan.size_penalty)
+            selection.n_evaluations += scores.size
+        _score_front(sample, selection)
+    except KeyboardInterrupt:
+        selection.stopped = "interrupted"
+    return selection
+
+
+def _score_front(sample: Sample, selection: Selection) -> None:
+    """Score the chosen subset on the fit's folds, and as many others as is cheap, the nearest in size first."""
+    sizes = sorted(selection.front, key=lambda size: abs(np.log(size / selection.size)))
+    efforts = np.cumsum([sample.effort_ns(sample.folds, size) for size in sizes])
+    sizes = sizes[
+        : 1 if selection.stopped == "interrupted" else max(1, (efforts <= allowance_ns(sample) / 4).sum())
+    ]
+    masks = np.array([selection.front[size].mask for size in sizes])
+    scores = BatchScorer([(sample, sample.folds)]).on_host(pack(masks)[None])[0]
+    selection.front |= {
+        size: FrontPoint(mask, float(score)) for size, mask, score in zip(sizes, masks, scores, strict=True)
+    }
+    selection.n_evaluations += len(sizes)
+
+
+def _mean_history(results: list[SearchResult]) -> np.ndarray:
+    history = max((result.history for result in results), key=len).copy()
+    for name in ("best", "mean"):
+        padded = [np.pad(r.history[name], (0, len(history) - len(r.history)), "edge") for r in results]
+        history[name] = np.mean(padded, axis=0)
+    return history
+
+
+def _ranking(merits: np.ndarray) -> np.ndarray:
+    """1 for the greatest merit."""
+    return np.argsort(np.argsort(-merits, kind="stable")) + 1
