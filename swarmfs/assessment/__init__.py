@@ -1,0 +1,1 @@
+"""How well a selection holds up: nested evaluation, stability and comparisons."""
