@@ -127,7 +127,7 @@ def screen_plan(shape: Shape, threads: int, resident: int) -> Plan:
     loads = shape.size * (64 / threads + (stages > 1))
     rounds = 0.5 + 2 * shape.k / tiles**0.5 / 1.5
     steps = tiles * (9 * loads + 6 * shape.size + 400 + 300 * rounds) + 1500
-    waits = tiles * (loads / 32 + stages) + shape.size / 16 + 8
+    waits = tiles * (loads / 32 + stages) + shape.size / 8 + 8
     return Plan(
         "screen",
         {"K": shape.k},

@@ -160,7 +160,7 @@ def test_jobs_without_references(cuda):
     [
         ("normal", 2000, 100, 600, "screen"),
         ("discrete", 1000, 13, 600, "direct"),
-        ("normal", 30, 5000, 4000, "pairs"),
+        ("normal", 60, 5000, 4000, "pairs"),
     ],
 )
 def test_path_suits_the_data(kind, n_rows, n_columns, n_masks, path):
