@@ -18,9 +18,9 @@ class Shape(NamedTuple):
 
     jobs: int  # of all swarms
     particles: int
-    columns: int
     queries: int
     references: int
+    columns: int
     size: int  # of a typical mask
     k: int
     multiprocessors: int

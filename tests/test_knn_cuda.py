@@ -160,12 +160,12 @@ def test_jobs_without_references(cuda):
     [
         ("normal", 2000, 100, 600, "screen"),
         ("discrete", 1000, 13, 600, "direct"),
-        ("normal", 60, 5000, 4000, "pairs"),
+        ("normal", 100, 5000, 4000, "pairs"),
     ],
 )
 def test_path_suits_the_data(kind, n_rows, n_columns, n_masks, path):
     values = make_values(kind, n_columns, n_rows, np.random.default_rng(0))
-    shape = Shape(1, n_masks, n_rows, n_rows, n_columns, n_columns // 2, 5, 132, 227 * 1024)
+    shape = Shape(1, n_masks, n_rows // 5, n_rows, n_columns, n_columns // 2, 5, 132, 227 * 1024)
     assert Planner(values, 2**36, None)(shape).path == path
     assert Planner(values, 0, None)(shape).path != "pairs"
 
