@@ -13,6 +13,7 @@ _MODULES = {
     "Forest": "swarmfs.scoring.forest",
     "minimize": "swarmfs.search.minimize",
     "nested_evaluate": "swarmfs.assessment.nested",
+    "compare": "swarmfs.assessment.comparison",
     "read_table": "swarmfs.files",
 }
 __all__ = list(_MODULES)

@@ -34,6 +34,8 @@ def identify(problem: Problem, parameters: dict[str, Any], seed: int) -> dict[st
 
 def _plain(value: Any) -> Any:
     """A form whose repr is complete, and the same in every process: no addresses, and nothing abridged."""
+    if isinstance(value, Problem):
+        return identify(value, {"random_state": None}, 0)
     if sparse.issparse(value):
         return value.shape, *map(_plain, (value.data, value.indices, value.indptr))
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -74,11 +73,18 @@ class Runner:
     cluster: Cluster | None = None
     label: str = "Searching"
     n_batches: int = 0
+    _shared: tuple[Problem, Any] | None = None
 
-    @cached_property
+    @property
+    def backend(self) -> str:
+        return self.problem.engine.name
+
+    @property
     def _shared_problem(self) -> Any:
         assert self.cluster is not None
-        return self.cluster.share(self.problem)
+        if self._shared is None or self._shared[0] is not self.problem:
+            self._shared = self.problem, self.cluster.share(self.problem)
+        return self._shared[1]
 
     def search(self, swarms: Swarms) -> list[SearchResult]:
         self.n_batches += 1
