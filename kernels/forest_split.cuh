@@ -17,9 +17,13 @@ __device__ inline float reciprocal(float x) {
 #endif
 }
 
-// Counts that share a word are small enough to convert by addition, which is quicker.
-__device__ inline float as_float(u32 count) {
-  return PLANES == 1 ? __uint_as_float(0x4b000000 | count) - 0x1p23f : (float)(int)count;
+// Half a word as a float, by way of 2^23 plus it.
+__device__ inline float half_as_float(u32 word, bool high) {
+#ifdef __CUDA_ARCH__
+  return __uint_as_float(__byte_perm(word, 0x4b000000, high ? 0x7632 : 0x7610)) - 0x1p23f;
+#else
+  return high ? word >> 16 : word & 0xffff;
+#endif
 }
 
 struct Split {
@@ -54,7 +58,7 @@ struct Ranker {
       : n_rows(rows.count), total(rows.total), most_imbalance(rows.count - 2 * min_leaf) {}
 
   __device__ int rank(float gain, float left, int cut) const {
-    return fabsf(left - (n_rows - left)) <= most_imbalance ? (__float_as_int(gain) | 63) ^ cut : -1;
+    return fabsf(fmaf(left, 2, -n_rows)) <= most_imbalance ? (__float_as_int(gain) | 63) ^ cut : -1;
   }
   __device__ int by_variance(float left, float left_sum, int cut) const {
     float excess = left_sum * n_rows - left * total;
@@ -163,10 +167,11 @@ __device__ inline void count_rows(u32* histograms, const Rows& rows, u32 start, 
       u32 at = base + lane_number() % 8 + 8 * i;
       Entry entry = rows.entries[at < stop ? at : spare];
       levels[i] = at < stop ? rows.level(entry) : 0;
-      counts[i] = at >= stop ? 0 : TASK == BINARY && PLANES == 1 ? 1 + (rows.level(entry) << 16) : 1;
+      counts[i] = TASK == BINARY && PLANES == 1 ? (entry | 0x10000) & (at < stop ? 0x10001 : 0) : at < stop;
 #pragma unroll
       for (int g = 0; g < N; g++) bins[i][g] = matrix.at(starts[g], row_of(entry));
     }
+    __syncwarp();  // keeps the compiler from putting off loads until after the first additions
 #pragma unroll
     for (int i = 0; i < AHEAD; i++)
 #pragma unroll
@@ -238,8 +243,9 @@ __device__ inline Split search_large(const Rows& rows, const Matrix& matrix, con
       int rank = -1;
 #pragma unroll
       for (int i = 0; i < 8; i++) {
-        if (PLANES == 1) sums[i] = counts[i] >> 16, counts[i] &= 0xffff;
-        rank = max(rank, ranker.by_variance(as_float(counts[i]), as_float(sums[i]), i));
+        float left = PLANES == 1 ? half_as_float(counts[i], true) : (int)counts[i];
+        float left_sum = PLANES == 1 ? half_as_float(counts[i], false) : (int)sums[i];
+        rank = max(rank, ranker.by_variance(left, left_sum, i));
       }
       best.offer(rank < 0 ? -1 : rank ^ first_cut, base + 4 * g + slot, columns[0]);
 #pragma unroll
