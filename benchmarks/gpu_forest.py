@@ -60,13 +60,18 @@ def fit_each(model: Any, X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Non
 
 
 def sklearn_rate(X: np.ndarray, y: np.ndarray, n_classes: int) -> float:
-    """A process to a core, each with masks of its own. Starting the processes is not timed."""
+    """A process to a core, each with masks of its own. Starting the processes is not timed.
+
+    Past 10,000 rows, where a tree takes some tenths of a second, 20 trees are timed as a fifth of a forest.
+    """
     cores, forest = cpu_count(), RandomForestClassifier if n_classes else RandomForestRegressor
-    shares = np.split(random_masks(cores * max(1, 2000 // len(y)), X.shape[1]), cores)
+    shares = np.split(random_masks(cores * max(1, 1000 // len(y)), X.shape[1]), cores)
+    n_trees = 20 if len(y) > 10_000 else 100
     with Parallel(cores) as parallel:
-        parallel(delayed(fit_each)(forest(2), X, y, share[:1]) for share in shares * 4)
-        tasks = [delayed(fit_each)(forest(100), X, y, share) for share in shares]
-        return cores * len(shares[0]) / seconds(lambda: parallel(tasks), repeats=1, warm_up=False)
+        parallel(delayed(fit_each)(forest(1), X[:100], y[:100], share[:1]) for share in shares * 4)
+        tasks = [delayed(fit_each)(forest(n_trees), X, y, share) for share in shares]
+        n_forests = cores * len(shares[0]) * n_trees / 100
+        return n_forests / seconds(lambda: parallel(tasks), repeats=1, warm_up=False)
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ constexpr int STACK = 32;  // the child with fewer queries goes first, so at mos
 __device__ inline u32 earlier_lanes() { return (1u << lane_number()) - 1; }
 
 // A warp lists each mask's columns after their count. It also resets the counter of trees begun.
-extern "C" __global__ void list_columns(const u32* bits, int n_words, int list_size, int* lists, u32* n_begun) {
+extern "C" __global__ void list_columns(const u32* bits, int n_words, int list_size, int* lists,
+                                        u32* n_begun) {
   int* list = lists + (i64)blockIdx.x * list_size;
   int size = 0;
   for (int base = 0; base < n_words; base += 32) {
