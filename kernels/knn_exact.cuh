@@ -68,7 +68,9 @@ template <int N> struct alignas(N < 4 ? 4 * N : 16) Floats {
 
 __device__ inline void start_copy(float* shared, int offset, const float* from) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((u32)__cvta_generic_to_shared(shared) + 4 * offset), "l"(from));
+  asm volatile(
+      "cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((u32)__cvta_generic_to_shared(shared) + 4 * offset),
+      "l"(from));
 #else
   shared[offset] = __ldg(from);
 #endif
@@ -82,9 +84,9 @@ __device__ inline void finish_copies() {
 }
 
 // Starts to fill tile[column * width + i] with the values of rows `row_at(i)`, for i below `n_rows`.
-template <class RowAt>
-__device__ __forceinline__ void stage_rows(const Batch& batch, const int* columns, int n_columns, RowAt row_at,
-                                           int n_rows, float* tile, int width) {
+template <class RowAt> __device__ __forceinline__ void stage_rows(const Batch& batch, const int* columns,
+                                                                  int n_columns, RowAt row_at, int n_rows,
+                                                                  float* tile, int width) {
   int sharers = max(1, (int)blockDim.x / n_rows), sharer = threadIdx.x / n_rows;
   int share = (n_columns + sharers - 1) / sharers;
   int first_column = sharer * share, last_column = min(first_column + share, n_columns);
@@ -115,7 +117,8 @@ __device__ __forceinline__ void predict_exactly(const Batch& batch, const Task& 
   int width = query_width + (tile_references + 3) / 4 * 4;
   int depth = min(batch.shared_floats / width, WINDOW);
   auto heap_of = [&](int slice, int query) {
-    return Heap{heaps + slice * n_groups * OWN_QUERIES + query, (int)blockDim.x * OWN_QUERIES, K ? K : batch.k};
+    return Heap{heaps + slice * n_groups * OWN_QUERIES + query, (int)blockDim.x * OWN_QUERIES,
+                K ? K : batch.k};
   };
 
   Nearest nearest[OWN_QUERIES];
@@ -134,12 +137,15 @@ __device__ __forceinline__ void predict_exactly(const Batch& batch, const Task& 
       int count = min(depth, columns.size - done);
       const int* listed = columns.window(done, count);
       if (tile_start == 0 || columns.size > depth)
-        stage_rows(batch, listed, count, [&](int i) { return task.queries[query_at(i)]; }, n_queries, tile, width);
-      stage_rows(batch, listed, count, [&](int i) { return task.references[tile_start + i]; },
-                 min(tile_references, task.n_references - tile_start), tile + query_width, width);
+        stage_rows(
+            batch, listed, count, [&](int i) { return task.queries[query_at(i)]; }, n_queries, tile, width);
+      stage_rows(
+          batch, listed, count, [&](int i) { return task.references[tile_start + i]; },
+          min(tile_references, task.n_references - tile_start), tile + query_width, width);
       finish_copies();
       if (n_own > 0) {
-        const float *query_values = tile + first_own, *reference_values = tile + query_width + slice * OWN_REFERENCES;
+        const float *query_values = tile + first_own,
+                    *reference_values = tile + query_width + slice * OWN_REFERENCES;
 #pragma unroll COLUMNS_UNROLLED
         for (int c = 0; c < count; c++) {
           auto queries = *(const Floats<OWN_QUERIES>*)(query_values + c * width);

@@ -10,16 +10,19 @@
 constexpr float GREATEST_HALF = 65504;
 
 // A thread for each pair and word. `roundings` [jobs, pairs] sums what rounding added and what it took away.
-extern "C" __global__ void fill_table(const float* values, const int* jobs, int n_rows, int n_columns, int most_queries,
-                                      int most_references, int n_pairs, uint4* table, float2* roundings) {
+extern "C" __global__ void fill_table(const float* values, const int* jobs, int n_rows, int n_columns,
+                                      int most_queries, int most_references, int n_pairs, uint4* table,
+                                      float2* roundings) {
   int n_quads = (n_columns + 127) / 128, lane = threadIdx.x % 32;
-  i64 warp = (i64)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32, pair_number = warp / n_quads * 8 + lane / 4;
+  i64 warp = (i64)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32,
+      pair_number = warp / n_quads * 8 + lane / 4;
   int pair = min((int)(pair_number % n_pairs), most_queries * most_references - 1);
   const int* job = jobs + pair_number / n_pairs * 2 * (1 + most_queries + most_references);
   int query = job[2 + pair % most_queries], reference = job[2 + 2 * most_queries + pair / most_queries];
   auto square = [&](int bit) {
     i64 column = warp % n_quads * 128 + lane % 4 * 32 + bit;
-    float gap = column < n_columns ? values[column * n_rows + query] - values[column * n_rows + reference] : 0;
+    float gap =
+        column < n_columns ? values[column * n_rows + query] - values[column * n_rows + reference] : 0;
     return gap * gap;
   };
   float added = 0, taken = 0;
@@ -29,7 +32,8 @@ extern "C" __global__ void fill_table(const float* values, const int* jobs, int 
 #pragma unroll
     for (int j = 0; j < 4; j++) {
       float low = square(4 * quarter + j), high = square(4 * quarter + j + 16);
-      float2 rounded = unpack_halves(packed[j] = pack_halves(fminf(low, GREATEST_HALF), fminf(high, GREATEST_HALF)));
+      float2 rounded =
+          unpack_halves(packed[j] = pack_halves(fminf(low, GREATEST_HALF), fminf(high, GREATEST_HALF)));
       added += fmaxf(rounded.x - low, 0) + fmaxf(rounded.y - high, 0);
       taken += fmaxf(low - rounded.x, 0) + fmaxf(high - rounded.y, 0);
     }
@@ -40,11 +44,15 @@ extern "C" __global__ void fill_table(const float* values, const int* jobs, int 
 }
 
 // Bits j and j + 16 as two halves, each 0 or 2: the half whose only bit is the 14th.
-__device__ inline u32 bits_as_halves(u32 word, int j) { return (j < 15 ? word << (14 - j) : word >> 1) & 0x40004000; }
+__device__ inline u32 bits_as_halves(u32 word, int j) {
+  return (j < 15 ? word << (14 - j) : word >> 1) & 0x40004000;
+}
 
-// scores [swarms, particles, jobs, pairs]. A warp takes 64 masks and 32 pairs; a block's warps share the pairs.
+// scores [swarms, particles, jobs, pairs]. A warp takes 64 masks and 32 pairs; a block's warps share the
+// pairs.
 extern "C" __global__ void __launch_bounds__(128, 2)
-    multiply_table(const u32* bits, const uint4* table, int n_words, int n_particles, int n_jobs, int n_pairs, float* scores) {
+    multiply_table(const u32* bits, const uint4* table, int n_words, int n_particles, int n_jobs, int n_pairs,
+                   float* scores) {
   int lane = threadIdx.x % 32, n_quads = (n_words + 3) / 4, block_masks = 2 * blockDim.x;
   int mask_blocks = (n_particles + block_masks - 1) / block_masks;
   int first_particle = blockIdx.x % mask_blocks * block_masks + threadIdx.x / 32 * 64;
@@ -60,7 +68,8 @@ extern "C" __global__ void __launch_bounds__(128, 2)
     u32 words[8];
 #pragma unroll
     for (int i = 0; i < 8; i++)
-      words[i] = 8 * i + lane / 4 < n_masks && 4 * quad + lane % 4 < n_words ? bits[8 * i * n_words + 4 * quad] : 0;
+      words[i] =
+          8 * i + lane / 4 < n_masks && 4 * quad + lane % 4 < n_words ? bits[8 * i * n_words + 4 * quad] : 0;
     // Tensor cores cut their sums short, so each 128 columns start from zero to keep that loss small.
     float sums[4][4][4] = {};
 #pragma unroll
@@ -72,11 +81,13 @@ extern "C" __global__ void __launch_bounds__(128, 2)
       for (int j = 4 * quarter; j < 4 * quarter + 4; j += 2)
 #pragma unroll
         for (int m = 0; m < 4; m++) {
-          uint4 chosen = make_uint4(bits_as_halves(words[2 * m], j), bits_as_halves(words[2 * m + 1], j),
-                                    bits_as_halves(words[2 * m], j + 1), bits_as_halves(words[2 * m + 1], j + 1));
+          uint4 chosen =
+              make_uint4(bits_as_halves(words[2 * m], j), bits_as_halves(words[2 * m + 1], j),
+                         bits_as_halves(words[2 * m], j + 1), bits_as_halves(words[2 * m + 1], j + 1));
 #pragma unroll
           for (int n = 0; n < 4; n++)
-            add_dot_products(sums[m][n], chosen, j % 4 ? squares[n].z : squares[n].x, j % 4 ? squares[n].w : squares[n].y);
+            add_dot_products(sums[m][n], chosen, j % 4 ? squares[n].z : squares[n].x,
+                             j % 4 ? squares[n].w : squares[n].y);
         }
     }
 #pragma unroll
@@ -85,7 +96,8 @@ extern "C" __global__ void __launch_bounds__(128, 2)
 #pragma unroll
   for (int i = 0; i < 8; i++) {
     if (8 * i + lane / 4 >= n_masks) break;
-    float* row = scores + ((first_mask + 8 * i + lane / 4) * n_jobs + job % n_jobs) * n_pairs + first_pair % n_pairs;
+    float* row =
+        scores + ((first_mask + 8 * i + lane / 4) * n_jobs + job % n_jobs) * n_pairs + first_pair % n_pairs;
 #pragma unroll
     for (int n = 0; n < 4; n++) {
       const float* twice = totals[i / 2][n] + i % 2 * 2;
@@ -105,7 +117,9 @@ struct TableBounds {
         greatest_rounding(rounding * (1 + sum_error)),
         hold(sum_error < 0x1p-5f) {}
 
-  __device__ float drift(float score) const { return fminf(greatest_rounding, score * 0x1p-11f + least_step); }
+  __device__ float drift(float score) const {
+    return fminf(greatest_rounding, score * 0x1p-11f + least_step);
+  }
   __device__ float upper(float score) const {
     return score < GREATEST_HALF * (1 - sum_error) ? (score + drift(score)) * (1 + sum_error) : INF;
   }

@@ -1,11 +1,9 @@
 // The screened path. Rows are rounded to half precision, and the tensor cores score each pair as
 // |q|^2 + |r|^2 - 2 q.r. A warp owns 32 queries, and the block streams the references 64 at a time.
 #define OWN_REFERENCES 8
-#include "knn_settle.cuh"
+#include "knn_candidates.cuh"
 #include "knn_tensor_cores.cuh"
 
-constexpr int TILE = 64;
-constexpr u32 INF_BITS = 0x7f800000, SCORE_BITS = 0x7fffffff - (TILE - 1);
 #ifndef BOUND
 #define BOUND 384
 #endif
@@ -13,6 +11,11 @@ constexpr u32 INF_BITS = 0x7f800000, SCORE_BITS = 0x7fffffff - (TILE - 1);
 // Squared lengths of a rounded row, and of what rounding took from it.
 struct alignas(8) Norms {
   float rounded, residue;
+
+  __device__ void add(Norms part) { rounded += part.rounded, residue += part.residue; }
+  __device__ void raise_to(Norms other) {
+    *this = {fmaxf(rounded, other.rounded), fmaxf(residue, other.residue)};
+  }
 };
 
 // Limits on the root of the defined distance. docs/knn-on-gpu.md derives them.
@@ -36,86 +39,24 @@ struct ScreenBounds {
   }
   __device__ float upper(float score) const {
     score *= 1 + 0x1p-16f;
-    float length = sqrtf(fminf(score + score_error * (norm + greatest_norm), (score + 3 * score_error * norm) / (1 - 2 * score_error)));
+    float length = sqrtf(fminf(score + score_error * (norm + greatest_norm),
+                               (score + 3 * score_error * norm) / (1 - 2 * score_error)));
     return (length + drift(length)) * (1 + chain_error);
   }
   __device__ float lower(float score) const {
     score *= 1 - 0x1p-16f;
-    float squared = fmaxf(score - score_error * (norm + greatest_norm), (score - 3 * score_error * norm) / (1 + 2 * score_error));
+    float squared = fmaxf(score - score_error * (norm + greatest_norm),
+                          (score - 3 * score_error * norm) / (1 + 2 * score_error));
     float length = sqrtf(fmaxf(squared, 0));
     return (length - drift(length)) * (1 - chain_error);
   }
 };
 
-// A score's bits with a reference's place in its tile in the lowest six. A score that rounding took below 0
-// is no worse for losing its sign.
-__device__ inline u32 make_entry(float score, u32 place) {
-  u32 entry = __float_as_uint(score) & SCORE_BITS | place;
-#ifdef __CUDA_ARCH__  // the same in one instruction, where the compiler takes two
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(entry) : "r"(__float_as_uint(score)), "r"(SCORE_BITS), "r"(place));
-#endif
-  return entry;
-}
-
-// One query's least entries in rising order, spread over the four lanes that hold its dot products.
-struct Candidates {
-  static constexpr int OWN = LISTED / 4;
-  u32 entries[OWN];
-  int tile_starts[OWN];
-  u32 limit;  // whatever was left out is at least this
-
-  __device__ void clear() {
-#pragma unroll
-    for (int i = 0; i < OWN; i++) entries[i] = INF_BITS, tile_starts[i] = 0;
-    limit = INF_BITS;
-  }
-
-  // Beyond `slack`, in shares of the k-th score and of `norm`, a reference is seldom in doubt, so it is left out.
-  __device__ void insert(u32 entry, int tile_start, float slack, float norm) {
-    u32 handed_on = __shfl_up_sync(ALL_LANES, entries[OWN - 1], 1, 4);
-    int handed_start = __shfl_up_sync(ALL_LANES, tile_starts[OWN - 1], 1, 4);
-    if (threadIdx.x % 4 == 0) handed_on = 0;
-#pragma unroll
-    for (int i = OWN - 1; i >= 0; i--) {
-      u32 before = i ? entries[i - 1] : handed_on;
-      if (entry < entries[i]) tile_starts[i] = entry < before ? (i ? tile_starts[i - 1] : handed_start) : tile_start;
-      entries[i] = min(entries[i], max(entry, before));
-    }
-    float kth = __uint_as_float(__shfl_sync(ALL_LANES, entries[(K - 1) % OWN], (K - 1) / OWN, 4));
-    limit = min(__shfl_sync(ALL_LANES, entries[OWN - 1], 3, 4), __float_as_uint(fmaf(kth + norm, slack, kth)));
-  }
-
-  // Takes this tile's entries in rising order while any query of the warp has one below its limit.
-  // `scores` lack the two bits of their place that depend on the lane.
-  __device__ void take(const u32 (&scores)[16], int tile_start, const int* reference_ids, int own_id, float slack, float norm) {
-    u32 head = scores[0], lane_bits = threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int i = 1; i < 16; i++) head = min(head, scores[i]);
-    while (__any_sync(ALL_LANES, (head | lane_bits) < limit)) {
-      u32 least = head | lane_bits;
-      least = min(least, __shfl_xor_sync(ALL_LANES, least, 1));
-      least = min(least, __shfl_xor_sync(ALL_LANES, least, 2));
-      insert(reference_ids[least % TILE] == own_id ? INF_BITS : least, tile_start, slack, norm);
-      // Scores already taken wrap around to 2^31 or more.
-      u32 from = head + (least == (head | lane_bits)), ahead[2] = {INF_BITS, INF_BITS};
-#pragma unroll
-      for (int i = 0; i < 16; i++) ahead[i % 2] = min(ahead[i % 2], scores[i] - from);
-      head = min(from + min(ahead[0], ahead[1]), INF_BITS);
-    }
-  }
-
-  __device__ void save(Heap list) const {
-#pragma unroll
-    for (int i = 0; i < OWN; i++)
-      list[threadIdx.x % 4 * OWN + i] = entries[i] < INF_BITS
-          ? make_key(__uint_as_float(entries[i] & SCORE_BITS), tile_starts[i] + entries[i] % TILE) : NO_NEIGHBOUR;
-  }
-};
-
 // Rounds rows into tile[group * width + 32 * i], eight columns to a group, with zeros up to a multiple of 16.
-template <int ROWS>
-__device__ __forceinline__ void stage_halves(const Batch& batch, const int* columns, int count, const int (&rows)[ROWS],
-                                             int first_group, int group_step, uint4* tile, int width, Norms (&norms)[ROWS]) {
+template <int ROWS> __device__ __forceinline__ void stage_halves(const Batch& batch, const int* columns,
+                                                                 int count, const int (&rows)[ROWS],
+                                                                 int first_group, int group_step, uint4* tile,
+                                                                 int width, Norms (&norms)[ROWS]) {
   constexpr int AHEAD = 4 / ROWS;  // groups loaded before any is used
   int n_groups = (count + 15) / 16 * 2;
   for (int first = first_group; first < n_groups; first += AHEAD * group_step) {
@@ -154,7 +95,8 @@ __device__ __forceinline__ void stage_halves(const Batch& batch, const int* colu
 }
 
 // Adds the dot products of this warp's 32 queries with the tile's references, over `count` columns.
-__device__ __forceinline__ void multiply_tiles(float (&dots)[2][8][4], const uint4* queries, const uint4* references, int count) {
+__device__ __forceinline__ void multiply_tiles(float (&dots)[2][8][4], const uint4* queries,
+                                               const uint4* references, int count) {
   int lane = threadIdx.x % 32;
   queries += lane / 16 * blockDim.x + threadIdx.x / 32 * 32 + lane % 16;
   references += lane / 8 % 2 * TILE + lane / 16 * 8 + lane % 8;
@@ -187,7 +129,8 @@ extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETE
 
   int lane = threadIdx.x % 32, warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0), n_warps = blockDim.x / 32;
   int depth = min(WINDOW, (shared_floats - 4 * (int)blockDim.x) / (8 * ((int)blockDim.x + TILE)) * 16);
-  uint4 *reference_tile = (uint4*)(partial_norms + n_warps * TILE), *query_tile = reference_tile + depth / 8 * TILE;
+  uint4* reference_tile = (uint4*)(partial_norms + n_warps * TILE);  // [depth / 8, TILE]
+  uint4* query_tile = reference_tile + depth / 8 * TILE;             // [depth / 8, threads]
   int own_query = min((int)threadIdx.x, task.n_queries - 1), query_row[1] = {task.queries[own_query]};
   int own_id = task.query_ids[own_query];
   bool has_queries = 32 * warp < task.n_queries;
@@ -197,11 +140,16 @@ extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETE
 #pragma unroll
   for (int i = 0; i < 4; i++) candidates[i].clear();
 
-  auto reference_row = [&](int position) { return position < task.n_references ? task.references[position] : 0; };
-  int next_rows[2] = {reference_row(lane), reference_row(lane + 32)};
+  auto at = [&](const int* list, int position) { return position < task.n_references ? list[position] : 0; };
+  int next_rows[2] = {at(task.references, lane), at(task.references, 32 + lane)};
   for (int tile_start = 0; tile_start < task.n_references; tile_start += TILE) {
-    int rows[2] = {next_rows[0], next_rows[1]};
-    next_rows[0] = reference_row(tile_start + TILE + lane), next_rows[1] = reference_row(tile_start + TILE + 32 + lane);
+    int rows[2], ids[2];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      rows[half] = next_rows[half];
+      next_rows[half] = at(task.references, tile_start + TILE + 32 * half + lane);
+      ids[half] = at(task.reference_ids, tile_start + 32 * half + lane);
+    }
     Norms partial[2] = {};
     float dots[2][8][4] = {};
     for (int done = 0; done < columns.size; done += depth) {
@@ -213,18 +161,20 @@ extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETE
         if (tile_start == 0) query_norms = norms[0];
       }
       stage_halves(batch, listed, count, rows, warp, n_warps, reference_tile + lane, TILE, partial);
-      partial_norms[warp * TILE + lane] = partial[0], partial_norms[warp * TILE + 32 + lane] = partial[1];
+      partial_norms[warp * TILE + lane] = partial[0];
+      partial_norms[warp * TILE + 32 + lane] = partial[1];
       __syncthreads();
-      for (int i = threadIdx.x; i < TILE && done + count == columns.size; i += blockDim.x) {
-        bool real = tile_start + i < task.n_references;
-        int id = real ? task.reference_ids[tile_start + i] : 0;
-        Norms sum = {};
-        for (int w = 0; w < n_warps; w++)
-          sum.rounded += partial_norms[w * TILE + i].rounded, sum.residue += partial_norms[w * TILE + i].residue;
-        if (real) greatest = {fmaxf(greatest.rounded, sum.rounded), fmaxf(greatest.residue, sum.residue)};
-        reference_norms[i] = real ? sum.rounded : INF;
-        reference_ids[i] = id;
-      }
+      if (warp == n_warps - 1 && done + count == columns.size)  // the warp most likely to lack queries
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+          int place = 32 * half + lane;
+          Norms sum = {};
+          for (int other = 0; other < n_warps; other++) sum.add(partial_norms[other * TILE + place]);
+          bool real = tile_start + place < task.n_references;
+          if (real) greatest.raise_to(sum);
+          reference_norms[place] = real ? sum.rounded : INF;
+          reference_ids[place] = ids[half];
+        }
       if (has_queries) multiply_tiles(dots, query_tile, reference_tile, count);
       __syncthreads();
     }
@@ -236,14 +186,16 @@ extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETE
 #pragma unroll
       for (int r = 0; r < 16; r++) {
         int place = r / 2 * 8 + r % 2;
-        float score = fmaf(-2, dots[i / 2][r / 2][i % 2 * 2 + r % 2], norm + reference_norms[place + lane % 4 * 2]);
+        float score =
+            fmaf(-2, dots[i / 2][r / 2][i % 2 * 2 + r % 2], norm + reference_norms[place + lane % 4 * 2]);
         scores[r] = make_entry(score, place);
       }
-      candidates[i].take(scores, tile_start, reference_ids, __shfl_sync(ALL_LANES, own_id, 8 * i + lane / 4), slack, norm);
+      candidates[i].take(scores, tile_start, reference_ids, __shfl_sync(ALL_LANES, own_id, 8 * i + lane / 4),
+                         slack, norm);
     }
   }
 
-  if (threadIdx.x < TILE) {
+  if (warp == n_warps - 1) {
     atomicMax(greatest_bits, __float_as_uint(greatest.rounded));
     atomicMax(greatest_bits + 1, __float_as_uint(greatest.residue));
   }
@@ -256,6 +208,7 @@ extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETE
     if (lane / 8 == i) limit = held;
   }
   __syncthreads();
-  ScreenBounds bounds(columns.size, query_norms, {__uint_as_float(greatest_bits[0]), __uint_as_float(greatest_bits[1])});
+  ScreenBounds bounds(columns.size, query_norms,
+                      {__uint_as_float(greatest_bits[0]), __uint_as_float(greatest_bits[1])});
   settle(batch, task, columns, bounds, __uint_as_float(limit & SCORE_BITS), lists);
 }

@@ -6,7 +6,8 @@ constexpr int LISTED = (K + 8) / 4 * 4;  // candidates of a query: k and at leas
 constexpr int MOST_THREADS = 256;
 
 // Whether the same class wins whichever of candidates `n_sure` to `n_candidates` join the first `n_sure`.
-__device__ inline bool winner_is_certain(const Batch& batch, const Task& task, Heap list, int n_sure, int n_candidates) {
+__device__ inline bool winner_is_certain(const Batch& batch, const Task& task, Heap list, int n_sure,
+                                         int n_candidates) {
   int labels[LISTED];
 #pragma unroll
   for (int i = 0; i < LISTED; i++)
@@ -19,7 +20,8 @@ __device__ inline bool winner_is_certain(const Batch& batch, const Task& task, H
 #pragma unroll
     for (int j = 0; j < LISTED; j++) label = j == i ? labels[j] : label;
 #pragma unroll
-    for (int j = 0; j < LISTED; j++) sure += labels[j] == label && j < n_sure, doubtful += labels[j] == label && j >= n_sure;
+    for (int j = 0; j < LISTED; j++)
+      sure += labels[j] == label && j < n_sure, doubtful += labels[j] == label && j >= n_sure;
     i64 floor = (i64)(sure + max(0, open_seats - (n_doubtful - doubtful))) << 32 | ~(u32)label;
     i64 ceiling = (i64)(sure + min(open_seats, doubtful)) << 32 | ~(u32)label;
     best_floor = max(best_floor, floor);
@@ -30,7 +32,8 @@ __device__ inline bool winner_is_certain(const Batch& batch, const Task& task, H
 }
 
 // Replaces the score of each queued entry of `lists` with its defined distance, a thread to an entry.
-__device__ inline void recheck(const Batch& batch, const Task& task, Columns& columns, u64* lists, const u16* queue, int n_queued) {
+__device__ inline void recheck(const Batch& batch, const Task& task, Columns& columns, u64* lists,
+                               const u16* queue, int n_queued) {
   constexpr int AHEAD = 32;  // columns loaded before any is used
   for (int first = 0; first < n_queued; first += blockDim.x) {
     bool busy = first + threadIdx.x < n_queued;
@@ -60,9 +63,9 @@ __device__ inline void recheck(const Batch& batch, const Task& task, Columns& co
 // score, and is all free for reuse. References that are allowed but not listed score `unlisted` or more.
 // `bounds.upper(s)` is at least, and `bounds.lower(s)` at most, one rising function of the defined distance
 // of any reference that scores s; both rise with s.
-template <class Bounds>
-__device__ __forceinline__ void settle(const Batch& batch, const Task& task, Columns& columns, const Bounds& bounds,
-                                       float unlisted, u64* shared) {
+template <class Bounds> __device__ __forceinline__ void settle(const Batch& batch, const Task& task,
+                                                               Columns& columns, const Bounds& bounds,
+                                                               float unlisted, u64* shared) {
   __shared__ int n_queued, n_unsettled;
   __shared__ u8 unsettled[MOST_THREADS];
   u16* queue = (u16*)(shared + LISTED * blockDim.x);
@@ -103,6 +106,7 @@ __device__ __forceinline__ void settle(const Batch& batch, const Task& task, Col
   }
   if (n_unsettled) {  // more near ties than a list holds
     __syncthreads();
-    predict_exactly(batch, task, columns, [&](int i) { return (int)unsettled[i]; }, n_unsettled, (float*)shared, shared);
+    predict_exactly(
+        batch, task, columns, [&](int i) { return (int)unsettled[i]; }, n_unsettled, (float*)shared, shared);
   }
 }

@@ -4,11 +4,11 @@
 enum Answer { CLASSES, SHARES, VALUES };
 
 // The arguments that every k-NN kernel starts with.
-#define BATCH_PARAMETERS                                                                                 \
+#define BATCH_PARAMETERS \
   const u32 *bits, void *answers, i64 first_task, const float *values, const void *targets, const int *jobs, \
       int n_rows, int n_words, int n_particles, int n_jobs, int most_queries, int most_references, int k, \
       int n_classes, int by_distance, int answer, int run_length, int shared_floats
-#define BATCH_ARGUMENTS                                                                              \
+#define BATCH_ARGUMENTS \
   bits, answers, first_task, values, targets, jobs, n_rows, n_words, n_particles, n_jobs, most_queries, \
       most_references, k, n_classes, by_distance, answer, run_length, shared_floats
 
@@ -18,7 +18,7 @@ struct Batch {
   i64 first_task;       // of this launch
   const float* values;  // [columns, rows]
   const void* targets;  // int [rows], or double for regression
-  const int* jobs;      // [swarms, jobs]: two counts, queries [Q], their ids [Q], references [R], their ids [R]
+  const int* jobs;  // [swarms, jobs]: two counts, queries [Q], their ids [Q], references [R], their ids [R]
   int n_rows, n_words, n_particles, n_jobs, most_queries, most_references, k, n_classes, by_distance, answer;
   int run_length, shared_floats;  // queries and dynamic shared memory of a block
 
@@ -27,7 +27,8 @@ struct Batch {
 #ifdef __CUDA_ARCH__  // one instruction, where the compiler takes up to five
     u32 low = (u64)row, high = (u64)row >> 32;
     asm("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.u32 %1, %2, %3, %1;"
-        : "+r"(low), "+r"(high) : "r"(column), "r"(4u * n_rows));
+        : "+r"(low), "+r"(high)
+        : "r"(column), "r"(4u * n_rows));
     return (const float*)((u64)high << 32 | low);
 #else
     return row + (i64)column * n_rows;

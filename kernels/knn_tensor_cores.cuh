@@ -9,7 +9,8 @@ __device__ inline u32 pack_halves(float low, float high) {
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
 #else
   asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
-      : "=r"(pair) : "f"(low), "f"(high));
+      : "=r"(pair)
+      : "f"(low), "f"(high));
 #endif
   return pair;
 }
@@ -17,7 +18,8 @@ __device__ inline u32 pack_halves(float low, float high) {
 __device__ inline float2 unpack_halves(u32 pair) {
   float2 both;
   asm("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
-      : "=f"(both.x), "=f"(both.y) : "r"(pair));
+      : "=f"(both.x), "=f"(both.y)
+      : "r"(pair));
   return both;
 }
 
@@ -27,7 +29,8 @@ __device__ inline uint4 load_matrices(const uint4* row) {
   uint4 pairs;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(pairs.x), "=r"(pairs.y), "=r"(pairs.z), "=r"(pairs.w)
-               : "r"((u32)__cvta_generic_to_shared(row)) : "memory");
+               : "r"((u32)__cvta_generic_to_shared(row))
+               : "memory");
   return pairs;
 }
 

@@ -14,7 +14,9 @@ inline float half_value(unsigned short bits) {
   return bits >> 15 ? -size : size;
 }
 
-inline unsigned pack_halves(float low, float high) { return half_bits(low) | (unsigned)half_bits(high) << 16; }
+inline unsigned pack_halves(float low, float high) {
+  return half_bits(low) | (unsigned)half_bits(high) << 16;
+}
 inline float2 unpack_halves(unsigned pair) { return {half_value(pair), half_value(pair >> 16)}; }
 
 inline uint4 load_matrices(const uint4* row) {
@@ -24,7 +26,8 @@ inline uint4 load_matrices(const uint4* row) {
   });
 }
 
-// Each addition is cut toward zero, which is coarser than any tensor core, so that tests strain the error bound.
+// Each addition is cut toward zero, which is coarser than any tensor core, so that tests strain the error
+// bound.
 inline void add_dot_products(float (&sums)[4], uint4 left, unsigned early, unsigned late) {
   static unsigned published[2][1024][6];  // two sets alternate, as in host::collective
   auto lanes = published[host::fibers[threadIdx.x].collectives++ % 2] + threadIdx.x / 32 * 32;
