@@ -9,6 +9,7 @@ from scipy import sparse
 
 from swarmfs.files.messages import ReadError, listed, option
 from swarmfs.files.source import Source
+from swarmfs.files.writing import as_text
 
 
 def features_of(
@@ -40,11 +41,14 @@ def as_written(source: Source, names: Sequence[str]) -> pd.DataFrame:
     wanted = set(names)
     source.refuse_duplicates(column for column, name in enumerate(source.names) if name in wanted)
     positions = {name: column for column, name in enumerate(source.names)}
+    # In a file that we wrote, a name such as =A1 has an apostrophe in front.
+    positions = {name: positions[as_text(name)] for name in names if as_text(name) in positions} | positions
     absent = [name for name in names if name not in positions]
     for name in absent:
         if not (source.absent_is_zero and re.fullmatch(r"x\d+", name)):
             raise source.unknown(
                 name, f"one of {len(absent):,} that it lacks" if absent[1:] else "which is needed"
             )
-    frame = source.written([positions[name] for name in names if name in positions])
+    present = [name for name in names if name in positions]
+    frame = source.written([positions[name] for name in present]).set_axis(present, axis=1)
     return frame.reindex(columns=list(names), fill_value=0) if absent else frame

@@ -174,5 +174,6 @@ def _source(cells: Cells, grid: np.ndarray, names: list[str], **details: Any) ->
         return pd.DataFrame(text.reshape(len(grid), len(columns)), dtype=object)
 
     details["zero_padded"] = set(np.flatnonzero(cells.zero_padded[grid].any(axis=0)).tolist())
+    details["decimal"] = cells.decimal or "."
     offsets = np.where(is_text, 0, -1)
     return Source(cells.path, names, values, offsets, vocabulary, stored, word_numbers, **details)

@@ -70,7 +70,7 @@ def read_table(
     ------
     ReadError (a ValueError) or MissingFileError (a FileNotFoundError), naming the file and the place.
     """
-    layout = _layout(
+    layout = make_layout(
         format=format,
         features_in_rows=features_in_rows,
         sheet=sheet,
@@ -136,14 +136,14 @@ def read_columns(
     target is needed. `with_ids` puts the file's ID columns first. `layout` takes the options of `read_table`
     from `features_in_rows` on. Only the named columns of a sparse file are made dense.
     """
-    source = load(os.fspath(path), _layout(**layout))
+    source = load(os.fspath(path), make_layout(**layout))
     wanted = source.names if names is None else list(names)
     ids = find_ids(source) if with_ids else {}
     id_names = [source.names[column] for column in ids if column not in source.target_candidates]
     return as_written(source, [name for name in id_names if name not in wanted] + wanted)
 
 
-def _layout(skip_lines: Iterable[int] = (), missing: Names = (), **options: Any) -> Layout:
+def make_layout(skip_lines: Iterable[int] = (), missing: Names = (), **options: Any) -> Layout:
     header = options.get("header")
     if header is not None and not (isinstance(header, int) and header >= 0):
         raise ReadError(f"{option('header')} takes a line number from 1, or 0 for none, not {header!r}.")

@@ -59,6 +59,7 @@ class Source:
     unnamed: set[int] = field(default_factory=set)  # columns whose name we made up
     annotations: list[str] = field(default_factory=list)  # describe the features, where those are rows
     notes: list[str] = field(default_factory=list)
+    decimal: str = "."  # the mark in the cells that `stored` gives
     is_turned: bool = False  # the file has the features in rows
     ends_mid_line: bool = False  # a text file with no last line end may have been cut short
     absent_is_zero: bool = False  # LIBSVM does not mention a column of zeros

@@ -1,0 +1,144 @@
+"""The flags that commands share. One that is not given is None, so that a preset or default can fill it."""
+
+import argparse
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable
+from typing import Any
+
+DEFAULT_SEED = 0
+# Spelled out here because the modules that define them are slow to import. A test keeps them in step.
+PRESETS = ("qpso-rf", "wbsca")
+ALGORITHMS = (
+    "consensus", "qpso", "qpso-extended", "wbsca", "wbsca-guided", "bba", "bgsa", "bda", "bpso", "sticky",
+    "cso", "ga", "nsga2", "random",
+)  # fmt: skip
+
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise ArgumentTypeError(f"takes a whole number of {least} or more, not {text!r}")
+        return int(text)
+
+    return read
+
+
+def _count_or_share(least: int, *words: str) -> Callable[[str], int | float | str]:
+    def read(text: str) -> int | float | str:
+        if text in words:
+            return text
+        if text.isdecimal() and int(text) >= least:
+            return int(text)
+        if text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1:
+            return float(text)
+        others = "".join(f", {word}" for word in words)
+        raise ArgumentTypeError(
+            f"takes a whole number of {least} or more{others} or a share between 0 and 1, not {text!r}"
+        )
+
+    return read
+
+
+def path(text: str) -> str:
+    """An unset shell variable gives an empty path, which would mean the current folder."""
+    if not text:
+        raise ArgumentTypeError("takes a path, not an empty text")
+    return text
+
+
+folds = _count_or_share(2, "loo")
+
+
+def add_roles(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("roles of columns (names may be patterns, such as 'note_*')").add_argument
+    add("--target", metavar="COLUMN", help="what to predict (default: an obvious name, else the last column)")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="rows that share its value stay together, such as a patient's visits",
+    )
+    add("--drop", **_NAMES, help="leave these out")
+    add("--not-id", **_NAMES, help="these are features, though they look like IDs")
+    add("--nominal", **_NAMES, help="these hold categories, even if they are numbers")
+    add("--labels", metavar="FILE", help="a second file that holds the target, joined by ID")
+    add("--id-column", metavar="COLUMN", help="the column to join on")
+
+
+def add_layout(parser: ArgumentParser, format_flag: str = "--format") -> None:
+    add = parser.add_argument_group("layout of the file (by default the content decides)").add_argument
+    add("--features-in-rows", action="store_const", const=True, help="each column is a sample")
+    add(format_flag, dest="format", choices=["csv", "excel", "parquet", "arff", "mat", "libsvm", "npz"])
+    add("--sheet", help="a worksheet's name, or its number from 1")
+    add("--matrix", metavar="NAME", help="the variable of a .mat or .npz file that holds the features")
+    add("--separator", metavar="CHARACTER", help="one character, tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--header", type=at_least(0), metavar="LINE", help="the line that holds the names, from 1")
+    add("--no-header", dest="header", action="store_const", const=0, help="no line holds names")
+    add("--skip-lines", type=at_least(1), nargs="+", action="extend", metavar="LINE", help="such as units")
+    add("--encoding", help="of a text file, such as cp1252 (default: utf-8)")
+    add("--missing", nargs="+", action="extend", metavar="TEXT", help="further markers of a missing cell")
+
+
+def add_model(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model and score").add_argument
+    add("--preset", choices=PRESETS, help="a paper's set-up; other flags override its parts")
+    add("--estimator", choices=["knn", "forest"], help="the model that judges subsets (default: knn)")
+    add("--n-neighbors", type=at_least(1), metavar="K", help="knn: neighbours (default: 5)")
+    add("--weights", choices=["uniform", "distance"], help="knn: how neighbours count (default: uniform)")
+    add("--n-estimators", type=at_least(1), metavar="N", help="forest: trees (default: 100)")
+    add("--max-depth", type=at_least(1), metavar="N", help="forest: depth of a tree (default: no limit)")
+    add("--min-samples-leaf", type=at_least(1), metavar="N", help="forest: rows in a leaf (default: 1)")
+    add("--columns-per-split", type=_count_or_share(1, "sqrt", "log2", "all"), metavar="N",
+        help="forest: a count, a share, sqrt, log2 or all (default: sqrt; all for regression)")  # fmt: skip
+    add("--class-weight", choices=["balanced"], help="forest: give rare classes more weight")
+    add("--scoring", metavar="NAME",
+        help="a scikit-learn scorer, or min_recall (default: balanced_accuracy, or r2)")  # fmt: skip
+    add("--cv", type=folds, metavar="N", help="folds, a hold-out share such as 0.2, or loo (default: 5)")
+    add("--resample", choices=["smote", "none"], help="balance the classes in training rows (default: none)")
+    add("--task", choices=["auto", "classification", "regression"], help="(default: auto)")
+
+
+def add_search(parser: ArgumentParser) -> argparse._ArgumentGroup:
+    size = _count_or_share(1)
+    add = parser.add_argument_group("size of the subset (a count, or a share such as 0.1)").add_argument
+    add("--n-features-to-select", "-k", type=size, metavar="N", help="exactly this many columns")
+    add("--min-features", type=_count_or_share(0), metavar="N", help="at least this many")
+    add("--max-features", type=size, metavar="N", help="at most this many")
+    add("--size-penalty", type=float, metavar="WEIGHT", help="weight of size against error (default: 0.01)")
+    add("--keep", **_NAMES, help="always select these")
+    add("--feature-group", dest="feature_groups", nargs="+", action="append", metavar="COLUMN",
+        help="select these together or not at all; repeat the flag for each group")  # fmt: skip
+
+    search = parser.add_argument_group("search")
+    add = search.add_argument
+    add("--seed", "--random-state", dest="random_state", type=at_least(0), default=DEFAULT_SEED, metavar="N",
+        help=f"the same seed gives the same result (default: {DEFAULT_SEED})")  # fmt: skip
+    add("--n-particles", type=at_least(2), metavar="N", help="subsets in a generation")
+    add("--max-iter", type=at_least(1), metavar="N", help="generations")
+    add("--patience", type=at_least(1), metavar="N", help="stop after this many generations with no gain")
+    add("--max-time", type=float, metavar="SECONDS", help="stop each search after this long")
+    return search
+
+
+def add_running(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("where it runs")
+    add = group.add_argument
+    add("--backend", metavar="NAME", help="auto, numba, cuda, cuda:N, cuml or sklearn (default: auto)")
+    add("--n-jobs", type=int, metavar="N", help="cores to use (default: all)")
+    add("--checkpoint", type=path, metavar="PATH", help="save progress there, and resume from there")
+    cluster = group.add_mutually_exclusive_group().add_argument
+    cluster("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    cluster("--workers", type=at_least(1), metavar="N", help="start a Dask cluster on this machine")
+
+
+def add_output(parser: ArgumentParser, files: str) -> argparse._ArgumentGroup:
+    output = parser.add_argument_group("output")
+    add = output.add_argument
+    add("--out", "-o", type=path, metavar="DIR", help=f"write {files} there; a stopped run resumes by itself")
+    add("--json", action="store_true", help="print one JSON object; all else goes to standard error")
+    add("--progress", action=BooleanOptionalAction, help="show progress bars (default: on a terminal)")
+    add("--verbose", "-v", dest="progress", action="store_const", const=True, help="the same as --progress")
+    add("--quiet", "-q", action="store_true", help="print only the result, warnings and errors")
+    return output

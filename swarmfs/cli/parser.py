@@ -1,0 +1,75 @@
+"""The commands and their flags."""
+
+from argparse import ArgumentParser
+from typing import Any, NoReturn
+
+from swarmfs import __version__
+from swarmfs.cli import console, flags
+
+_BAD_FLAGS = 2
+_FILE = "a CSV, TSV, Excel, Parquet, ARFF, MATLAB, LIBSVM or .npz file"
+_EXAMPLE = "use scikit-learn's breast cancer data instead of a file"
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        console.note(f"error: {message}", f"See `{self.prog} --help`.")
+        self.exit(_BAD_FLAGS)
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="swarmfs",
+        description="Find the columns of a table that predict best, and how well they will do on new rows.",
+        epilog="Try: swarmfs select --example --out results",
+    )
+    parser.add_argument("--version", action="version", version=f"swarmfs {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, operands: str, summary: str) -> ArgumentParser:
+        usage, sentence = f"%(prog)s {operands}[flags]", f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, usage=usage, help=summary, description=sentence)
+
+    _select(command("select", "FILE ", "select columns, and score the selection on held-out rows"))
+    _apply(command("apply", "RESULT FILE ", "reduce a new file to the columns of an earlier selection"))
+    _compare(command("compare", "FILE... ", "compare search algorithms over many runs"))
+    doctor = command("doctor", "", "say which back ends work here, and what to install for the others")
+    doctor.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _select(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("file", nargs="?", metavar="FILE", help=_FILE)
+    source("--example", action="store_true", help=_EXAMPLE)
+    flags.add_output(parser, "the columns, the reduced table, a JSON result and a report")
+    held_out = parser.add_argument_group("held-out score (the selection is repeated inside each outer fold)")
+    either = held_out.add_mutually_exclusive_group().add_argument
+    either("--outer-cv", type=flags.folds, metavar="N", help="folds, a hold-out share or loo (default: 5)")
+    either("--no-held-out", dest="held_out", action="store_false", help="skip it, which is quicker")
+    held_out.add_argument(
+        "--positive", metavar="LABEL", help="of two classes, the one that sensitivity is about"
+    )
+    flags.add_roles(parser)
+    flags.add_model(parser)
+    flags.add_search(parser).add_argument(
+        "--algorithm", metavar="NAME", help=f"{', '.join(flags.ALGORITHMS)} (default: consensus)"
+    )
+    flags.add_running(parser)
+    flags.add_layout(parser)
+
+
+def _apply(parser: ArgumentParser) -> None:
+    parser.add_argument("result", metavar="RESULT", help="result.json, or the folder that holds it")
+    parser.add_argument("file", metavar="FILE", help=f"{_FILE}; it needs no target")
+    parser.add_argument(
+        "--out", "-o", type=flags.path, metavar="PATH", help="a .csv or .tsv file (default: standard output)"
+    )
+    flags.add_layout(parser)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    pass

@@ -1,0 +1,178 @@
+"""A methods paragraph that says what was run, and nothing that was not."""
+
+from typing import Any
+
+from swarmfs import __version__
+from swarmfs.algorithms import BY_NAME
+from swarmfs.files.messages import counted, listed, quoted
+from swarmfs.report.findings import Findings
+from swarmfs.report.wording import figure, score_name
+from swarmfs.scoring.knn import KNN
+
+_ALGORITHMS = {
+    "qpso": "binary quantum-behaved particle swarm optimisation (QPSO)",
+    "qpso-extended": "an extended form of binary quantum-behaved particle swarm optimisation (QPSO)",
+    "wbsca": "the wrapper-based binary sine cosine algorithm (WBSCA)",
+    "wbsca-guided": "a guided form of the wrapper-based binary sine cosine algorithm (WBSCA)",
+    "bba": "the binary bat algorithm",
+    "bgsa": "the binary gravitational search algorithm",
+    "bda": "the binary dragonfly algorithm",
+    "bpso": "binary particle swarm optimisation",
+    "sticky": "sticky binary particle swarm optimisation",
+    "cso": "the competitive swarm optimiser",
+    "ga": "a genetic algorithm",
+    "nsga2": "the NSGA-II algorithm",
+    "random": "random search",
+}
+_LIBRARIES = {"sklearn": "scikit-learn's ", "cuml": "cuML's "}
+
+
+def methods_paragraph(findings: Findings) -> str:
+    parts = (_data, _search, _judging, _limits, _outcome, _held_out)
+    return " ".join(sentence for part in parts for sentence in part(findings))
+
+
+def _data(findings: Findings) -> list[str]:
+    facts = findings.table.summary
+    kind = f"{findings.n_classes} classes" if findings.n_classes else "a quantity"
+    sentences = [
+        f"The data comprised {counted(facts['n_rows'], 'sample')} and "
+        f"{counted(facts['n_features'], 'feature')}, and the target was {quoted(facts['target'])} ({kind})."
+    ]
+    if facts["n_rows_dropped"]:
+        sentences.append(f"This excludes {counted(facts['n_rows_dropped'], 'sample')} with no target value.")
+    return sentences
+
+
+def _search(findings: Findings) -> list[str]:
+    selector = findings.selector
+    start = f"Features were selected with swarmfs {__version__} (seed {selector.random_state}), using"
+    if selector.algorithm != "consensus":
+        n_particles = selector.n_particles or BY_NAME[selector.algorithm].default_particles
+        name = _ALGORITHMS.get(selector.algorithm, f"the {selector.algorithm} algorithm")
+        n_generations = counted(selector.n_iter_ - 1, "generation")  # the initial one is not counted
+        return [f"{start} {name} with a population of {n_particles} for {n_generations}."]
+    if not selector.size_curve_:  # few columns: it scored subsets directly
+        return [f"{start} its consensus search."]
+    return [
+        f"{start} its consensus search, in which several swarms rank the features on different parts of the "
+        "samples, and the combined ranking is cut at a size chosen on samples that each swarm did not see."
+    ]
+
+
+def _model(findings: Findings) -> str:
+    model, library = findings.selector.estimator, _LIBRARIES.get(findings.selector.backend_, "a ")
+    kind = "classifier" if findings.n_classes else "regressor"
+    if isinstance(model, KNN):
+        weights = ", inverse-distance weights" if model.weights == "distance" else ""
+        scaling = "scaled" if findings.table.summary["sparse"] else "standardised"
+        details = f"k = {model.n_neighbors}{weights}, Euclidean distance on {scaling} features"
+        return f"{library}k-nearest-neighbours {kind} ({details})"
+    per_split = "all" if model.max_features is None else model.max_features
+    settings = [
+        counted(model.n_estimators, "tree"),
+        model.max_depth and f"depth at most {model.max_depth}",
+        model.min_samples_leaf > 1 and f"at least {model.min_samples_leaf} samples a leaf",
+        per_split != "auto" and f"features tried at each split: {per_split}",
+        model.class_weight and "balanced class weights",
+    ]
+    return f"{library}random forest {kind} ({', '.join(filter(None, settings))})"
+
+
+def _splits(findings: Findings, cv: Any) -> str:
+    """What `Splitter` makes of `cv`: with no more samples or groups than folds, it leaves one out."""
+    facts = findings.table.summary
+    stratified = "stratified " if findings.n_classes else ""
+    if isinstance(cv, float):
+        return f"one {stratified}hold-out of {100 * cv:g}% of the {'groups' if facts['group'] else 'samples'}"
+    if cv == "loo" or (facts["n_groups"] or facts["n_rows"]) <= cv:
+        return f"leave-one-{'group-' if facts['group'] else ''}out cross-validation"
+    if facts["classes"] and max(entry["rows"] for entry in facts["classes"]) < cv:
+        stratified = ""
+    return f"{stratified}{cv}-fold cross-validation"
+
+
+def _judging(findings: Findings) -> list[str]:
+    selector, facts = findings.selector, findings.table.summary
+    penalty = selector.size_penalty
+    sentences = [
+        f"Subsets were judged by the {score_name(findings.scoring)} of {_model(findings)} in "
+        f"{_splits(findings, selector.cv)}, with "
+        + (
+            f"a weight of {penalty:g} on the share of features selected."
+            if penalty
+            else "no penalty on size."
+        )
+    ]
+    if facts["group"]:
+        sentences.append(f"Samples with the same {quoted(facts['group'])} were never split between folds.")
+    if facts["n_missing_cells"]:
+        sentences.append(
+            f"Missing values ({facts['n_missing_cells']:,}) were filled, numbers by their median."
+        )
+    if facts["n_text_features"]:
+        sentences.append("Categorical features were one-hot encoded, and selected as a whole.")
+    if selector.resample:
+        sentences.append("Classes were balanced by SMOTE, in the training samples of each split only.")
+    return sentences
+
+
+def _size(size: int | float) -> str:
+    return f"{100 * size:g}% of the features" if isinstance(size, float) else counted(size, "feature")
+
+
+def _limits(findings: Findings) -> list[str]:
+    selector, sentences = findings.selector, []
+    sizes = {
+        "exactly": selector.n_features_to_select,
+        "at least": selector.min_features,
+        "at most": selector.max_features,
+    }
+    limits = [f"{words} {_size(size)}" for words, size in sizes.items() if size]
+    if limits:
+        sentences.append(f"Subsets were limited to {' and '.join(limits)}.")
+    if selector.keep:
+        sentences.append(f"Every subset included {listed(findings.names(selector.keep), 10)}.")
+    if selector.feature_groups:
+        sentences.append(
+            f"The features of {counted(len(selector.feature_groups), 'predefined group')} were selected "
+            "together or not at all."
+        )
+    if selector.patience:
+        sentences.append(
+            f"A swarm was to stop after {counted(selector.patience, 'generation')} with no gain."
+        )
+    if selector.max_time:
+        sentences.append(f"Each search was limited to {selector.max_time:g} s.")
+    return sentences
+
+
+def _outcome(findings: Findings) -> list[str]:
+    selector = findings.selector
+    search = (
+        "The search was interrupted; by then it had" if selector.stopped_ == "interrupted" else "The search"
+    )
+    return [
+        f"{search} scored {counted(selector.n_evaluations_, 'subset')} and selected "
+        f"{counted(len(findings.selected), 'feature')}."
+    ]
+
+
+def _held_out(findings: Findings) -> list[str]:
+    if (report := findings.report) is None:
+        return ["Performance on held-out samples was not estimated."]
+    spread = f" (standard deviation {figure(report.std)} between folds)" if len(report.scores) > 1 else ""
+    sentences = [
+        f"Performance was estimated by nested validation, with {_splits(findings, findings.outer_cv)} as the "
+        "outer split: preparation and selection were repeated on the training samples alone.",
+        f"The held-out {score_name(report.scoring)} was {figure(report.score)}{spread}, against "
+        f"{figure(report.baseline_score)} for the same model on all features.",
+    ]
+    if report.classes is not None and report.sensitivity is not None and report.specificity is not None:
+        sentences.append(
+            f"With {quoted(report.classes[1])} as the positive class, sensitivity was "
+            f"{figure(report.sensitivity)} and specificity {figure(report.specificity)}."
+        )
+    if findings.has_frequencies:
+        sentences.append(f"The selection's stability (Nogueira's index) was {figure(report.stability)}.")
+    return sentences
