@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
+from numpy.random import RandomState
 from scipy import stats
-from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
+from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -39,9 +40,10 @@ def test_a_run_does_not_depend_on_its_company(study):
     assert len(np.unique(among.masks, axis=0)) > 5
 
 
-def test_runs_are_paired():
-    result = compare({"a": table(0)}, {"one": "qpso", "two": "qpso"}, 4, **QUICK)
-    np.testing.assert_array_equal(*result.values()[0, :2])
+@pytest.mark.parametrize("cv", [0.2, KFold(3, shuffle=True), ShuffleSplit(2, random_state=RandomState(0))])
+def test_runs_are_paired(cv):
+    result = compare({"a": table(0)}, {"one": "qpso", "two": "qpso"}, 4, cv=cv, **QUICK)
+    np.testing.assert_array_equal(*result.values("search_score")[0, :2])
     assert result.over_runs["a"].pairs[0].holm_p_value == 1
     assert np.ptp(result.baselines["a"]) > 0
 

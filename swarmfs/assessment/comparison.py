@@ -19,6 +19,7 @@ from swarmfs.scoring.folds import Split, Splitter
 from swarmfs.scoring.problem import Problem
 from swarmfs.search.seeds import derive
 from swarmfs.selector.estimator import SwarmSelector
+from swarmfs.selector.identity import data_of
 from swarmfs.selector.plan import Plan
 from swarmfs.selector.runner import Runner, open_runner
 
@@ -59,11 +60,11 @@ def compare(
     outer = {name: _read_held_out(held_out, problem) for name, problem in problems.items()}
     purpose = {
         "purpose": "comparison",
-        "algorithm": list(rules.items()),
+        "algorithms": list(rules.items()),
         "n_runs": n_runs,
         "held_out": [splitter and splitter.cv for splitter in outer.values()],
         "names of the data sets": list(problems),
-        **{f"data set {name!r}": problem for name, problem in problems.items()},
+        **{f"data set {name!r}": data_of(problem) for name, problem in problems.items()},
     }
     runs, baselines = {}, {}
     with open_runner(next(iter(problems.values())), template.get_params(deep=False), purpose) as runner:
@@ -74,7 +75,7 @@ def compare(
                 problem.splitter.warn_of_small_classes(sample.folds)
                 plan.space(sample)
         for name, problem in problems.items():
-            runner.problem = problem
+            runner.turn_to(problem)
             with _naming(name):
                 splits = [_split(problem, outer[name], seed, run) for run, seed in enumerate(seeds)]
                 if held_out is not None:

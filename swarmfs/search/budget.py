@@ -2,8 +2,16 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import NamedTuple
 
 _MOST = 2**31 - 1
+
+
+class Clock(NamedTuple):
+    """Seconds of a job that the search is one part of. With none left, a new search scores one generation."""
+
+    spent: float
+    left: float
 
 
 @dataclass(frozen=True)

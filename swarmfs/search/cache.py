@@ -1,21 +1,30 @@
 """Scoring each distinct mask of a swarm once, for objectives that are slow."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from hashlib import blake2b
+from itertools import islice
 
 import numpy as np
 
 from swarmfs.kernels.device import Array, Device
 
 _DIGEST_BYTES = 16
-CAPACITY = 2**16  # masks a swarm, at about 200 bytes each; the oldest are forgotten
+CAPACITY = 2**16  # masks a swarm, at about 130 bytes each; beyond that, the oldest quarter is forgotten
+
+
+def _keys(masks: np.ndarray) -> list[list[bytes]]:
+    """[swarms, masks]. A mask that is no longer than a digest is its own key."""
+    if masks.shape[2] * masks.itemsize > _DIGEST_BYTES:
+        return [[blake2b(mask, digest_size=_DIGEST_BYTES).digest() for mask in own] for own in masks]
+    padded = np.zeros((*masks.shape[:2], _DIGEST_BYTES // masks.itemsize), masks.dtype)
+    padded[..., : masks.shape[2]] = masks
+    return padded.view(f"V{_DIGEST_BYTES}")[..., 0].tolist()
 
 
 class ScoreCache:
     def __init__(self, device: Device, n_swarms: int) -> None:
         self._device = device
-        self._known: list[OrderedDict[bytes, float]] = [OrderedDict() for _ in range(n_swarms)]
+        self._known: list[dict[bytes, float]] = [{} for _ in range(n_swarms)]
         self._fresh: list[dict[bytes, float]] = []
         self.n_scored = np.zeros(n_swarms, np.int64)
 
@@ -25,13 +34,11 @@ class ScoreCache:
         The objective gets as many masks a swarm as the neediest swarm has new; the others repeat a mask.
         """
         masks = self._device.get(bits)
-        keys: list[list[bytes]] = []
-        new_rows: list[dict[bytes, int]] = []
-        for own, known, is_running in zip(masks, self._known, running, strict=True):
-            keys.append(
-                [blake2b(mask, digest_size=_DIGEST_BYTES).digest() for mask in own] if is_running else []
-            )
-            new_rows.append({key: row for row, key in enumerate(keys[-1]) if key not in known})
+        keys = [own if is_running else [] for own, is_running in zip(_keys(masks), running, strict=True)]
+        new_rows = [
+            {key: row for row, key in enumerate(own) if key not in known}
+            for own, known in zip(keys, self._known, strict=True)
+        ]
         scores: list[list[float]] = [[] for _ in keys]
         if width := max(map(len, new_rows)):
             lists = [list(new.values()) or [0] for new in new_rows]
@@ -39,19 +46,18 @@ class ScoreCache:
             batch = masks[np.arange(len(masks))[:, None], rows]
             scores = self._device.get(objective(self._device.put(batch))).tolist()
         self._fresh = [dict(zip(new, own, strict=False)) for new, own in zip(new_rows, scores, strict=True)]
-        errors = np.full(masks.shape[:2], np.nan)
-        for swarm, (known, fresh) in enumerate(zip(self._known, self._fresh, strict=True)):
-            errors[swarm, : len(keys[swarm])] = [
-                fresh[key] if key in fresh else known[key] for key in keys[swarm]
-            ]
-        return self._device.put(errors)
+        errors = [
+            list(map(fresh.get, own, map(known.get, own))) or [np.nan] * masks.shape[1]
+            for own, known, fresh in zip(keys, self._known, self._fresh, strict=True)
+        ]
+        return self._device.put(np.array(errors))
 
     def commit(self) -> None:
         for swarm, (known, fresh) in enumerate(zip(self._known, self._fresh, strict=True)):
             known.update(fresh)
             self.n_scored[swarm] += len(fresh)
-            while len(known) > CAPACITY:
-                known.popitem(last=False)
+            if len(known) > CAPACITY:
+                self._known[swarm] = dict(islice(known.items(), len(known) - CAPACITY * 3 // 4, None))
 
     def save(self) -> dict[str, np.ndarray]:
         return {
@@ -68,7 +74,7 @@ class ScoreCache:
             np.split(saved["errors"], cuts),
         )
         self._known = [
-            OrderedDict(zip(map(bytes, own_keys), own_errors.tolist(), strict=True))
+            dict(zip(map(bytes, own_keys), own_errors.tolist(), strict=True))
             for own_keys, own_errors in zip(keys, errors, strict=True)
         ]
         self.n_scored = saved["n_scored"].copy()

@@ -87,6 +87,10 @@ class Checkpoint:
         with self._lock:
             return self._remembered.setdefault(name, _as_json(value))
 
+    def revise(self, name: str, value: Any) -> None:
+        with self._lock:
+            self._remembered[name] = _as_json(value)
+
     def _require(self, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
         keys = sorted({*stored, *wanted})
         if differing := [key for key in keys if json.dumps(stored.get(key)) != json.dumps(wanted.get(key))]:
@@ -199,12 +203,9 @@ class Slot:
             self.name, lambda: Saved(self._identity, False, seconds, state()), False, force
         )
 
-    def finish(self, summary: dict[str, np.ndarray]) -> None:
-        self.checkpoint._store(self.name, lambda: Saved(self._identity, True, 0.0, summary), True, False)
-
-    def peek(self) -> Saved | None:
-        """For a search that runs elsewhere, which `put` brings back."""
-        return self.checkpoint._slots.get(self.name)
+    def finish(self, summary: dict[str, np.ndarray], seconds: float) -> None:
+        self.put(Saved(self._identity, True, seconds, summary))
 
     def put(self, saved: Saved) -> None:
-        self.checkpoint._store(self.name, lambda: saved, True, False)
+        """Keep this for the next write, which is now if one is due."""
+        self.checkpoint._store(self.name, lambda: saved._replace(identity=self._identity), True, False)

@@ -5,34 +5,79 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+Place = str | None  # a worker's address; None leaves the choice to the scheduler
+
+
+def _load(pickled: bytes, *earlier: Any) -> Any:
+    return pickle.loads(pickled)
+
+
+def _keep(data: Any, *earlier: Any) -> Any:
+    return data
+
 
 class Cluster:
     def __init__(self, client: Any) -> None:
         if not (hasattr(client, "submit") and hasattr(client, "nthreads")):
             raise ValueError(f"client must be None or a dask.distributed.Client, not {client!r}")
+        if client.status != "running" or client.asynchronous:
+            state = "asynchronous" if client.status == "running" else client.status
+            raise ValueError(f"client must be a running, synchronous Dask client, and this one is {state}")
         self.client = client
 
-    @property
-    def n_slots(self) -> int:
-        """How many tasks can run at once."""
-        return max(1, sum(self.client.nthreads().values()))
+    def places(self) -> list[Place]:
+        """An entry for each thread of the workers that are alive now, the workers taking turns."""
+        threads = sorted(
+            (i, worker) for worker, count in self.client.nthreads().items() for i in range(count)
+        )
+        return [worker for _, worker in threads] or [None]
 
-    def share(self, data: Any) -> Any:
-        """A future to pass to tasks in place of `data`, which then goes to each worker once.
+    def submit(self, place: Place, function: Callable[..., Any], *args: Any) -> Any:
+        """Left to itself, Dask would queue every task on the first worker that has the table.
 
-        It is a task's result and not scattered, because Dask can make it again if its worker dies.
+        If the worker at `place` dies, another runs the task.
         """
-        import cloudpickle
-
+        # Copies wait for each other, since an idle worker would steal from a queue of them.
+        copies: dict[int, Any] = {}
+        for i, arg in enumerate(args):
+            if isinstance(arg, Shared):
+                copies[i] = arg.at(place, *copies.values())
+        args = tuple(copies.get(i, arg) for i, arg in enumerate(args))
+        where = {"workers": [place], "allow_other_workers": True} if place else {}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.submit(pickle.loads, cloudpickle.dumps(data))
-
-    def submit(self, function: Callable[..., Any], *args: Any) -> Any:
-        return self.client.submit(function, *args, pure=False)
+            return self.client.submit(function, *args, pure=False, **where)
 
     def next_done(self, futures: list[Any]) -> Any:
         from distributed import wait
 
         with self.client.as_current():
             return next(iter(wait(futures, return_when="FIRST_COMPLETED").done))
+
+
+class Shared:
+    """Pass this to `submit` in place of `data`, which then goes to each worker once.
+
+    It is a task's result and not scattered, because Dask can make it again if its worker dies. Each worker
+    holds it under a key of its own, since Dask deletes spare replicas of one key every few seconds.
+    """
+
+    def __init__(self, cluster: Cluster, data: Any) -> None:
+        self._cluster, self._data = cluster, data
+        self._source: Any = None
+        self._copies: dict[Place, Any] = {}
+
+    def at(self, place: Place, *earlier: Any) -> Any:
+        import cloudpickle
+
+        if self._source is None:
+            self._source = self._cluster.submit(place, _load, cloudpickle.dumps(self._data), *earlier)
+        if place not in self._copies:
+            self._copies[place] = self._cluster.submit(place, _keep, self._source, *earlier)
+        return self._copies[place]
+
+    def release(self) -> None:
+        """Free the workers' memory now, even if a traceback still refers to this object."""
+        for future in filter(None, (self._source, *self._copies.values())):
+            future.release()
+        self._source, self._copies = None, {}

@@ -1,6 +1,5 @@
 """The one generation loop."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,14 +12,15 @@ from swarmfs.algorithms import Algorithm, RandomSearch, resolve
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Device
 from swarmfs.search.batch import Batch, Objective, bytes_per_swarm
-from swarmfs.search.budget import Budget
+from swarmfs.search.budget import Budget, Clock
 from swarmfs.search.checkpoint import Slot
+from swarmfs.search.fingerprint import fingerprint
 from swarmfs.search.ledger import read_results
 from swarmfs.search.progress import Progress
 from swarmfs.search.result import SearchResult, Snapshot
 from swarmfs.search.space import Space
 
-__all__ = ["Budget", "Objective", "SearchResult", "Snapshot", "bytes_per_swarm", "search"]
+__all__ = ["Budget", "Clock", "Objective", "SearchResult", "Snapshot", "bytes_per_swarm", "search"]
 
 Callback = Callable[[Snapshot], Any]
 
@@ -43,6 +43,7 @@ def search(
     callback: Callback | None = None,
     progress: Progress | None = None,
     checkpoint: Slot | None = None,
+    clock: Clock | None = None,
 ) -> list[SearchResult]:
     """Run one swarm for each seed, all in one batch. A swarm's result depends on its own seed alone.
 
@@ -50,6 +51,7 @@ def search(
     mask of a swarm once, and counts only those as evaluations. `callback` sees each running swarm after each
     generation, and a true answer ends the batch. After Ctrl-C the results say "interrupted". A search that
     the clock, the callback or Ctrl-C ended stays unfinished in its `checkpoint`, so it can go on later.
+    A `clock` takes the place of `max_time`.
     """
     algorithm, seeds = resolve(algorithm), [int(seed) for seed in seeds]
     if not isinstance(size_penalty, Real) or not 0 <= size_penalty <= 1:
@@ -64,7 +66,7 @@ def search(
 
     saved = None
     if checkpoint is not None:
-        saved = checkpoint.open(_identity(space, algorithm, seeds, budget, size_penalty, cache, front))
+        saved = checkpoint.open(identify_search(space, algorithm, seeds, budget, size_penalty, cache, front))
     if saved is not None and saved.finished:
         results = read_results(saved.arrays, space, "max_iter")
         if progress is not None:
@@ -82,25 +84,25 @@ def search(
         batch = Batch(space, rule, seeds, device, budget, size_penalty, cache, front)
         if saved is not None:
             batch.load(saved.arrays)
-        loop = _Loop(batch, space, budget, callback, progress, checkpoint, saved.seconds if saved else 0.0)
+        spent = saved.seconds if saved else 0.0
+        clock = clock or Clock(spent, (budget.max_time or np.inf) - spent)
+        loop = _Loop(batch, space, budget, callback, progress, checkpoint, clock)
         stopped = loop.run(objective, closely=isinstance(device, Cpu) or cache or callback is not None)
         return read_results(loop.summary, space, stopped)
 
 
-def _identity(
-    space: Space, algorithm: Algorithm, seeds: list[int], budget: Budget,
+def identify_search(
+    space: Space, algorithm: Algorithm, seeds: Sequence[int], budget: Budget,
     size_penalty: float, cache: bool, front: bool,
 ) -> dict[str, Any]:  # fmt: skip
-    def digest(*arrays: np.ndarray) -> str:
-        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-
+    """What a search must share with the one whose checkpoint it resumes."""
     has_repr = type(algorithm).__repr__ is not object.__repr__  # the default one holds an address
     return {
-        "algorithm": repr(algorithm) if has_repr else f"{type(algorithm).__qualname__}{vars(algorithm)}",
-        "random_state or number of runs": digest(np.array(seeds, np.uint64)),
-        "columns or constraints": [space.min_size, space.max_size, digest(space.kept, space.bit_of_feature)],
-        "n_particles": budget.n_particles,
-        "max_iter": budget.max_iter,
+        "algorithm": fingerprint(repr(algorithm) if has_repr else algorithm),
+        "random_state or number of runs": fingerprint([int(seed) for seed in seeds]),
+        "columns or constraints": fingerprint(space),
+        "n_particles": budget.n_particles or algorithm.default_particles,
+        "max_iter": budget.max_iter or algorithm.default_max_iter,
         "patience": budget.patience,
         "size_penalty": float(size_penalty),
         "cache": bool(cache),
@@ -113,11 +115,11 @@ class _Loop:
 
     def __init__(
         self, batch: Batch, space: Space, budget: Budget, callback: Callback | None,
-        progress: Progress | None, checkpoint: Slot | None, seconds_spent: float,
+        progress: Progress | None, checkpoint: Slot | None, clock: Clock,
     ) -> None:  # fmt: skip
         self._batch, self._budget, self._callback = batch, budget, callback
         self._progress, self._checkpoint = progress, checkpoint
-        self._started = time.monotonic() - seconds_spent
+        self._started, self._deadline = time.monotonic() - clock.spent, time.monotonic() + clock.left
         self._reported = 0
         has_one_mask = space.min_size == space.n_kept + space.weights.sum() or space.max_size == space.n_kept
         self._last_generation = 0 if has_one_mask else batch.swarm.max_iter
@@ -165,7 +167,7 @@ class _Loop:
             return "patience"
         if any(answers):
             return "callback"
-        if budget.max_time is not None and time.monotonic() - self._started >= budget.max_time:
+        if time.monotonic() >= self._deadline:
             return "max_time"
         return None
 
@@ -178,7 +180,7 @@ class _Loop:
         if stopped not in ("max_iter", "patience"):
             self._save(force=True)
         elif self._checkpoint is not None and has_results:
-            self._checkpoint.finish(self.summary)
+            self._checkpoint.finish(self.summary, time.monotonic() - self._started)
 
     def _report(self, n_done: int) -> None:
         if self._progress is not None:

@@ -40,7 +40,7 @@ class Objective:
         self, swarms: Sequence[tuple[Sample, Folds]], seeds: Sequence[int], row_limit: int | None
     ) -> None:
         self.scorer = BatchScorer(swarms, row_limit, seeds, rotate=row_limit is not None)
-        self.device = self.scorer.device
+        self.device, self.backend = self.scorer.device, self.scorer.problem.engine.name
         scales = {sample: error_scale(sample) for sample in {sample for sample, _ in swarms}}
         self._best, units = scales[swarms[0][0]][0], np.array([[scales[sample][1]] for sample, _ in swarms])
         with self.device.active():
