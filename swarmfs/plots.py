@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmfs.files.messages import printable
+from swarmfs.files.messages import counted, listed, printable
 from swarmfs.report.wording import capitalised, figure, score_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["confusion", "convergence", "frequency", "held_out", "score_by_size"]
+__all__ = ["compared_convergence", "confusion", "convergence", "frequency", "held_out", "score_by_size"]
 
 SIZE = (4.8, 3.2)  # inches
 _BLUE, _PALE, _GREY, _ORANGE, _INK = "#1f63a8", "#b9cfe6", "#77828e", "#c9560c", "#1c2733"
@@ -162,4 +162,27 @@ def confusion(report: Any, ax: "Axes | None" = None) -> "Axes":
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     _label_ticks(ax.xaxis, report.classes, fontsize=min(size, 10), **slant)
     _label_ticks(ax.yaxis, report.classes, fontsize=min(size, 10))
+    return ax
+
+
+def compared_convergence(comparison: Any, dataset: str | None = None, ax: "Axes | None" = None) -> "Axes":
+    """From `compare`: each algorithm's lowest cost so far, averaged over the runs on one data set."""
+    if dataset is None and len(comparison.datasets) == 1:
+        (dataset,) = comparison.datasets
+    if dataset not in comparison.datasets:
+        raise ValueError(f"dataset must be one of {listed(comparison.datasets, 20)}, not {dataset!r}")
+    ax, lines = _axes(ax), []
+    for i, algorithm in enumerate(comparison.algorithms):
+        curve = comparison.runs[dataset, algorithm].curves.mean(axis=0)
+        style = {"color": f"C{i}", "linestyle": ("-", "--", "-.")[i % 3]}  # told apart in grey print too
+        lines += ax.plot(curve, **({"color": _GREY, "linestyle": ":"} if algorithm == "random" else style))
+    ax.set(xlabel="Generation", ylabel=f"Best cost, mean of {counted(len(comparison.seeds), 'run')}")
+    ax.set_title(_literal(dataset), parse_math=False, usetex=False)
+    _whole_numbers(ax.xaxis)
+    labels = [_literal(algorithm) for algorithm in comparison.algorithms]
+    legend = ax.legend(
+        lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
+    )
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
     return ax

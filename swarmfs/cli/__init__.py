@@ -17,8 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args = build_parser().parse_args(arguments)
             return _load(args.command, owns_process=arguments is None).run(args)
         except KeyboardInterrupt:
-            console.note("Interrupted.")
-            return console.INTERRUPTED
+            return console.interrupted()
         except Exception as error:
             if os.environ.get("SWARMFS_TRACEBACK"):
                 raise

@@ -6,12 +6,12 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
 from swarmfs.files.messages import printable
 
-FAILED, INTERRUPTED = 1, 130
+FAILED, BAD_FLAGS, INTERRUPTED = 1, 2, 130
 
 _BOTH_SPELLINGS = re.compile(r"\b\w+= \((--[\w-]+)\)")  # what `files.messages.option` writes
 _KEYWORD = re.compile(
@@ -31,16 +31,31 @@ def _reader_may_leave(stream: TextIO) -> Iterator[None]:
     try:
         yield
         stream.flush()
-    except BrokenPipeError:
-        with open(os.devnull, "wb") as nowhere:
+    except OSError as failure:
+        with open(os.devnull, "wb") as nowhere:  # or the unwritten rest would fail again at exit
             os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(failure, BrokenPipeError):
+            raise
+
+
+class _Forgiving:
+    """A stream that survives a closed pipe, whoever writes to it: we, argparse or the progress bar."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with _reader_may_leave(self._stream):
+            self._stream.write(text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def show(*lines: str, stream: TextIO | None = None) -> None:
     """On standard output by default. Control characters in a user's text are spelled out."""
-    stream = stream or sys.stdout
-    with _reader_may_leave(stream):
-        stream.write("".join(f"{printable(line)}\n" for line in lines))
+    (stream or sys.stdout).write("".join(f"{printable(line)}\n" for line in lines))
 
 
 def show_file(content: str) -> None:
@@ -67,6 +82,11 @@ def explain(error: BaseException) -> str:
     return f"unexpected {type(error).__name__}: {text} (set SWARMFS_TRACEBACK=1 to see where)"
 
 
+def interrupted(can_resume: bool = False) -> int:
+    note("Interrupted. Repeat the command to resume." if can_resume else "Interrupted.")
+    return INTERRUPTED
+
+
 def error(cause: BaseException) -> None:
     note(f"error: {explain(cause)}")
 
@@ -84,9 +104,8 @@ def opened() -> Iterator[None]:
             seen.add(text)
             note(f"warning: {with_flags(text)}")
 
-    with warnings.catch_warnings():
+    output: Any = _Forgiving(sys.stdout)
+    errors: Any = _Forgiving(sys.stderr)
+    with warnings.catch_warnings(), redirect_stdout(output), redirect_stderr(errors):
         warnings.showwarning = show_warning
-        try:
-            yield
-        finally:
-            show()  # flushes what argparse has printed
+        yield

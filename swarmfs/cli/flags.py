@@ -25,13 +25,23 @@ def at_least(least: int) -> Callable[[str], int]:
     return read
 
 
+def share(text: str) -> float:
+    if not _is_share(text):
+        raise ArgumentTypeError(f"takes a share between 0 and 1, such as 0.2, not {text!r}")
+    return float(text)
+
+
+def _is_share(text: str) -> bool:
+    return text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1
+
+
 def _count_or_share(least: int, *words: str) -> Callable[[str], int | float | str]:
     def read(text: str) -> int | float | str:
         if text in words:
             return text
         if text.isdecimal() and int(text) >= least:
             return int(text)
-        if text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1:
+        if _is_share(text):
             return float(text)
         others = "".join(f", {word}" for word in words)
         raise ArgumentTypeError(
@@ -81,9 +91,10 @@ def add_layout(parser: ArgumentParser, format_flag: str = "--format") -> None:
     add("--missing", nargs="+", action="extend", metavar="TEXT", help="further markers of a missing cell")
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, preset: str = "none") -> None:
     add = parser.add_argument_group("model and score").add_argument
-    add("--preset", choices=PRESETS, help="a paper's set-up; other flags override its parts")
+    add("--preset", choices=[*PRESETS, "none"], default=preset,
+        help=f"a paper's set-up: it replaces defaults; flags override it (default: {preset})")  # fmt: skip
     add("--estimator", choices=["knn", "forest"], help="the model that judges subsets (default: knn)")
     add("--n-neighbors", type=at_least(1), metavar="K", help="knn: neighbours (default: 5)")
     add("--weights", choices=["uniform", "distance"], help="knn: how neighbours count (default: uniform)")

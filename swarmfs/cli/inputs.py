@@ -22,9 +22,9 @@ def given(args: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def tell(args: Namespace, *lines: str) -> None:
-    """Lines about the run, which --json moves to standard error and --quiet leaves out."""
+    """Lines about the run, which --quiet leaves out. They keep out of output that programs will read."""
     if not args.quiet:
-        console.show(*lines, stream=sys.stderr if args.json else sys.stdout)
+        console.show(*lines, stream=sys.stderr if args.json or args.command == "compare" else sys.stdout)
 
 
 def read(args: Namespace, path: str | None) -> Table:

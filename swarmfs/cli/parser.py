@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 from swarmfs import __version__
 from swarmfs.cli import console, flags
 
-_BAD_FLAGS = 2
 _FILE = "a CSV, TSV, Excel, Parquet, ARFF, MATLAB, LIBSVM or .npz file"
 _EXAMPLE = "use scikit-learn's breast cancer data instead of a file"
 
@@ -17,7 +16,7 @@ class _Parser(ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         console.note(f"error: {message}", f"See `{self.prog} --help`.")
-        self.exit(_BAD_FLAGS)
+        self.exit(console.BAD_FLAGS)
 
 
 def build_parser() -> ArgumentParser:
@@ -72,4 +71,23 @@ def _apply(parser: ArgumentParser) -> None:
 
 
 def _compare(parser: ArgumentParser) -> None:
-    pass
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help=_FILE)
+    add("--example", action="store_true", help=_EXAMPLE)
+    add("--algorithms", nargs="+", action="extend", required=True, metavar="NAME",
+        help=f"{', '.join(flags.ALGORITHMS)}; random is always added, as the control")  # fmt: skip
+    add("--runs", type=flags.at_least(1), default=30, metavar="N", help="of each algorithm (default: 30)")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--held-out", type=flags.share, default=0.2, metavar="SHARE",
+           help="of the rows, which a run's search never sees (default: 0.2)")  # fmt: skip
+    either("--no-held-out", dest="held_out", action="store_const", const=None,
+           help="search all rows, which gives only optimistic scores")  # fmt: skip
+    flags.add_output(parser, "the tables in each format, a JSON result and a convergence plot").add_argument(
+        "--format", dest="table_format", choices=["markdown", "csv", "latex"], default="markdown",
+        help="of the tables on standard output (default: markdown)",
+    )  # fmt: skip
+    flags.add_roles(parser)
+    flags.add_model(parser, preset="wbsca")
+    flags.add_search(parser)
+    flags.add_running(parser)
+    flags.add_layout(parser, format_flag="--input-format")

@@ -17,14 +17,16 @@ from swarmfs.report.result import as_json, build_result
 from swarmfs.report.text import held_out_lines, selection_lines
 
 _OUTER_FOLDS = 5
+_NESTED = ".nested"  # what `nested_evaluate` adds to the selector's checkpoint path
 
 
 def run(args: Namespace) -> int:
-    check_run(args, folder.NAMES, [args.file, args.labels], ["", ".nested"])
+    check_run(args, folder.NAMES, [args.file, args.labels], ["", _NESTED])
+    _refuse_orphaned_checkpoint(args)
     table = inputs.read(args, args.file)
     inputs.introduce(args, table)
     classes = None if args.positive is None else order_classes(table, args.positive)
-    y = table.y if classes is None else table.y == classes[1]
+    y = table.y if classes is None else (table.y == classes[1]).astype(int)
     outer_cv = (args.outer_cv or _OUTER_FOLDS) if args.held_out else None
     selector = build_selector(args, table)
     selector.plan()  # refuses bad settings before any folder or worker exists
@@ -57,8 +59,17 @@ def run(args: Namespace) -> int:
         return 0
     if findings.held_out_status == "failed":
         return console.FAILED
-    console.note("Interrupted." + " Repeat the command to resume." * saving.has_progress)
-    return console.INTERRUPTED
+    return console.interrupted(can_resume=saving.has_progress)
+
+
+def _refuse_orphaned_checkpoint(args: Namespace) -> None:
+    """If it is of other settings, that would otherwise come out only after the whole search."""
+    if args.checkpoint and args.held_out and not as_path(args.checkpoint).exists():
+        orphan = as_path(args.checkpoint + _NESTED)
+        if orphan.exists():
+            raise ValueError(
+                f"{orphan} is left from an earlier run; delete it, or choose another --checkpoint"
+            )
 
 
 def _evaluate(findings: Findings, y: np.ndarray, classes: np.ndarray | None) -> None:

@@ -60,6 +60,7 @@ def from_arrays(path: str, variables: dict[str, Any], layout: Layout, target: st
     )
     candidates = [name for name in extras if name in labels] or list(extras)
     source = _joined(path, matrix, names, extras)
+    source.n_numbered = 0 if headings else n_columns
     source.ids = {n_columns + position: "not in the matrix" for position in range(extras.shape[1])}
     source.target_candidates = [n_columns + extras.columns.get_loc(name) for name in candidates]
     source.notes.append(f"The features are the {'rows' if turned else 'columns'} of {quoted(chosen[0])}.")

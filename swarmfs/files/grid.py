@@ -131,6 +131,7 @@ def _turned(
         is_sample[0] &= not (headings[0] == "" or is_scale or re.search("(?i)gene|id$", headings[0]))
     samples, annotations = np.flatnonzero(is_sample), np.flatnonzero(~is_sample).tolist()
     names = [f"x{row}" for row in range(len(grid))]
+    n_numbered = 0 if annotations else len(names)
     if annotations:
         naming = max(annotations, key=lambda column: len(set(cells.strings(grid[:, column]))))
         annotations.remove(naming)
@@ -152,7 +153,9 @@ def _turned(
         notes=notes,
     )
     ids = {0: "the names of the samples"} if shift else {}
-    return replace(source, ids=ids, annotations=[headings[column] for column in annotations])
+    return replace(
+        source, n_numbered=n_numbered, ids=ids, annotations=[headings[column] for column in annotations]
+    )
 
 
 def _source(cells: Cells, grid: np.ndarray, names: list[str], **details: Any) -> Source:

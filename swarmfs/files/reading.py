@@ -122,7 +122,8 @@ def read_table(
         group_name=outcome.group_name,
         ids=source.written(id_columns).iloc[outcome.rows].reset_index(drop=True),
         rows=outcome.rows,
-        summary={"path": os.fspath(path), "layout": asdict(layout), **summary},
+        summary={"path": os.fspath(path), "labels": label_file and label_file.path, "layout": asdict(layout)}
+        | summary,
         _read_columns=partial(as_written, source),
     )
 

@@ -37,7 +37,7 @@ def reduce_file(path: str, selected: Sequence[str], original: dict[str, Any], **
 
 
 def _reduce(path: str, selected: Sequence[str], original: dict[str, Any], layout: dict[str, Any]) -> Reduced:
-    source = load(path, make_layout(**layout))
+    source = load(path, make_layout(**layout), original["target"])
     _refuse_shifted_columns(source, selected, original)
     present = set(source.names)
 
@@ -56,9 +56,10 @@ def _reduce(path: str, selected: Sequence[str], original: dict[str, Any], layout
 
 def _refuse_shifted_columns(source: Source, selected: Sequence[str], original: dict[str, Any]) -> None:
     """A column with no name is known by its position, which holds only if no other has come or gone."""
-    if source.absent_is_zero or not {source.names[column] for column in source.unnamed} & set(selected):
+    had, has = original["n_unnamed"], source.n_unnamed
+    made_up = source.names if source.n_numbered else [source.names[column] for column in source.unnamed]
+    if not set(made_up) & set(selected):
         return
-    had, has = original["n_unnamed"], len(source.unnamed)
     lacks_last_target = has == had - 1 and original["target"] == f"x{has}"
     if has != had and not lacks_last_target:
         raise ReadError(

@@ -57,6 +57,7 @@ class Source:
     ids: dict[int, str] = field(default_factory=dict)  # columns that the format marks as no features, and why
     zero_padded: set[int] = field(default_factory=set)  # columns that spell a number as 007
     unnamed: set[int] = field(default_factory=set)  # columns whose name we made up
+    n_numbered: int = 0  # features that are called x0, x1 and so on, because nothing in the file names them
     annotations: list[str] = field(default_factory=list)  # describe the features, where those are rows
     notes: list[str] = field(default_factory=list)
     decimal: str = "."  # the mark in the cells that `stored` gives
@@ -77,6 +78,11 @@ class Source:
     @property
     def n_rows(self) -> int:
         return self.values.shape[0]
+
+    @property
+    def n_unnamed(self) -> int:
+        """How many columns are known only by their position."""
+        return self.n_numbered or len(self.unnamed)
 
     @property
     def is_sparse(self) -> bool:

@@ -35,7 +35,7 @@ def summarise(
         "n_features": len(columns),
         "n_text_features": int(is_text.sum()),
         "sparse": source.is_sparse,
-        "n_unnamed": len(source.unnamed),
+        "n_unnamed": source.n_unnamed,
         "decimal": source.decimal,
         "target": outcome.target_name,
         "target_is_nominal": outcome.is_nominal,

@@ -74,6 +74,8 @@ def find_outcome(
         group_name = group_owner.names[group_column]
         columns |= {group_column} if group_owner is table else set()
     y = _as_array(values.iloc[labels.rows[rows]])
+    if is_nominal and y.dtype.kind == "f":  # to a model, 0.5 would be a quantity
+        y = y.astype(str).astype(object)
     return Outcome(y, name, how, is_nominal, groups, group_name, rows, columns)
 
 

@@ -22,7 +22,7 @@ class Findings:
     selector: SwarmSelector  # fitted, with a built-in model as an object
     scoring: str
     outer_cv: Any  # None if no held-out score was asked for
-    preset: str | None
+    preset: str
     facts: list[str]  # what was read
     doubts: list[str]  # what the user should check
     report: NestedReport | None = None

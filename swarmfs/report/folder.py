@@ -38,8 +38,16 @@ def write(folder: Path, findings: Findings, result: dict[str, Any]) -> list[str]
 def _reduced(findings: Findings) -> pd.DataFrame:
     """IDs, the group, the selected columns and the target, so that the file reads back as it was read."""
     table = findings.table
-    target = pd.Series(table.y, name=table.target_name)
-    if target.dtype.kind == "f":
-        target = target.astype(str).str.replace(".", table.summary["decimal"], regex=False)
-    groups = [] if table.groups is None else [pd.Series(table.groups, name=table.group_name)]
-    return pd.concat([table.ids, *groups, table.as_written(findings.selected), target], axis=1)
+    groups = [] if table.group_name is None else [table.group_name]
+    if table.summary["labels"] is None:
+        parts = [table.as_written([*groups, *findings.selected, table.target_name])]
+    else:
+        target = pd.Series(table.y, name=table.target_name)
+        if target.dtype.kind == "f":
+            target = target.astype(str).str.replace(".", table.summary["decimal"], regex=False)
+        parts = [
+            *(pd.Series(table.groups, name=name) for name in groups),
+            table.as_written(findings.selected),
+            target,
+        ]
+    return pd.concat([table.ids, *parts], axis=1)

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ def _tiles(findings: Findings) -> Iterator[Tile]:
 
 
 def _plot(title: str, caption: str, plot: Callable[..., Any], *subjects: Any) -> Plot:
-    return Plot(title, caption, b64encode(draw(plot, *subjects)).decode())
+    return Plot(title, caption, b64encode(draw([partial(plot, *subjects)], "svg")).decode())
 
 
 def _plots(findings: Findings) -> Iterator[Plot]:

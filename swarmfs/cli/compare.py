@@ -1,0 +1,129 @@
+"""`swarmfs compare`."""
+
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from swarmfs import plots
+from swarmfs.algorithms import resolve
+from swarmfs.assessment.comparison import compare
+from swarmfs.assessment.comparison_result import Comparison
+from swarmfs.cli import console, inputs
+from swarmfs.cli.cluster import open_client
+from swarmfs.cli.destinations import as_path, check_run, start_saving
+from swarmfs.cli.settings import build_selector
+from swarmfs.files import Table
+from swarmfs.files.writing import write_atomically
+from swarmfs.report.result import as_json, settings_of, versions
+from swarmfs.selector.estimator import SwarmSelector
+
+_FORMAT, _VERSION = "swarmfs comparison", 1
+_TABLES = {"markdown": Comparison.to_markdown, "csv": Comparison.to_csv, "latex": Comparison.to_latex}
+_TEXT_FILES = {
+    "comparison.md": Comparison.to_markdown,
+    "comparison.csv": Comparison.to_csv,
+    "comparison.tex": Comparison.to_latex,
+    "runs.csv": partial(Comparison.to_csv, per_run=True),
+}
+_RESULT, _PLOT = "comparison.json", "convergence.png"
+_NAMES = (_RESULT, *_TEXT_FILES, _PLOT)
+
+
+def run(args: Namespace) -> int:
+    check_run(args, _NAMES, [*args.files, args.labels], [""])
+    algorithms = list(dict.fromkeys(name for text in args.algorithms for name in text.split(",") if name))
+    for name in algorithms:
+        resolve(name)
+    tables = _read_tables(args)
+    datasets = {name: (table.X, table.y, table.groups) for name, table in tables.items()}
+    selector = _template(args, list(tables.values()))
+    problems = [_problem(selector, table) for table in tables.values()]
+    backend, purpose = problems[0].engine.name, [list(tables), algorithms, args.runs, args.held_out]
+    saving = start_saving(args, [(selector, problem) for problem in problems], purpose)
+    del problems
+    if saving.has_progress:
+        inputs.tell(args, f"Resuming from {saving.path}.")
+
+    try:
+        with open_client(args, backend) as client:
+            comparison = compare(
+                datasets,
+                algorithms,
+                args.runs,
+                selector,
+                args.held_out,
+                client=client,
+                checkpoint=saving.path,
+            )
+    except KeyboardInterrupt:
+        return console.interrupted(can_resume=saving.has_progress)
+    result = as_json(_result(args, comparison, selector, tables))
+    console.show_file(result if args.json else _TABLES[args.table_format](comparison))
+    if args.out:
+        _write(as_path(args.out), comparison, result)
+        inputs.tell(args, f"Wrote {', '.join(_NAMES)} in {args.out}.")
+    saving.discard()
+    return 0
+
+
+def _read_tables(args: Namespace) -> dict[str, Table]:
+    """By the file's name, or by its whole path where names repeat."""
+    if args.example == bool(args.files):
+        raise ValueError("give one or more files, or --example")
+    names, paths = ["breast cancer"], [None]
+    if args.files:
+        names, paths = [Path(path).stem for path in args.files], args.files
+        if len({as_path(path).resolve() for path in args.files}) < len(paths):
+            raise ValueError("a file is given twice, which would count it twice in the ranks and tests")
+    tables = {}
+    for name, path in zip(names if len(set(names)) == len(names) else args.files, paths, strict=True):
+        tables[name] = inputs.read(args, path)
+        inputs.introduce(args, tables[name])
+    return tables
+
+
+def _template(args: Namespace, tables: list[Table]) -> SwarmSelector:
+    selector, *others = (build_selector(args, table) for table in tables)
+    if any(
+        (other.keep, other.feature_groups) != (selector.keep, selector.feature_groups) for other in others
+    ):
+        raise ValueError("--keep and --feature-group need their columns at the same places in every file")
+    selector.plan()
+    return selector
+
+
+def _problem(selector: SwarmSelector, table: Table) -> Any:
+    try:
+        return selector.problem(table.X, table.y, table.groups)
+    except ValueError as error:
+        raise ValueError(f"{table.summary['path']}: {error}") from error
+
+
+def _result(
+    args: Namespace, comparison: Comparison, selector: SwarmSelector, tables: dict[str, Table]
+) -> dict[str, Any]:
+    found = comparison.to_dict()
+    for record in found["runs"]:
+        record["selected"] = [tables[record["dataset"]].feature_names[i] for i in record["selected"]]
+    settings = settings_of(selector, next(iter(tables.values())).feature_names)
+    del settings["algorithm"]
+    return {
+        "format": _FORMAT,
+        "format_version": _VERSION,
+        **found,
+        "seed": args.random_state,
+        "settings": settings | {"preset": args.preset, "held_out": args.held_out},
+        "inputs": {name: table.summary for name, table in tables.items()},
+        "versions": versions(),
+    }
+
+
+def _write(folder: Path, comparison: Comparison, result: str) -> None:
+    from swarmfs.report.pictures import draw  # matplotlib is slow to import
+
+    write_atomically(folder / _RESULT, result)
+    for name, as_text in _TEXT_FILES.items():
+        write_atomically(folder / name, as_text(comparison))
+    panels = [partial(plots.compared_convergence, comparison, name) for name in comparison.datasets]
+    write_atomically(folder / _PLOT, draw(panels, "png"))
