@@ -9,6 +9,7 @@ import numpy as np
 
 PATHS = ("direct", "screen", "pairs")
 MOST_IN_REGISTERS = 16  # neighbours; more go in a heap in global memory
+LEAST_SAVING = 25_000  # cycles; less is lost behind the launch, and not worth compiling a second path
 MOST_TABLE_BYTES = 2**31
 STATIC_SHARED_BYTES = 6400  # at most, in any of the kernels, with what the driver keeps
 
@@ -192,7 +193,7 @@ class Planner:
         if self.path:
             return next((plan for plan in screens if plan.path == self.path), direct)
         best = min(screens, key=lambda plan: plan.cycles)
-        saving = 1 - best.cycles / direct.cycles
+        saving = 1 - (best.cycles + LEAST_SAVING) / direct.cycles
         # A crowded query costs the screen's work and then the direct path's.
         return best if saving > 0.1 and saving > 2 * self._crowded_share(shape) else direct
 
