@@ -7,7 +7,7 @@ import numpy as np
 
 from swarmfs.scoring.features import take
 from swarmfs.scoring.problem import Problem
-from swarmfs.scoring.responses import Replay, respond, score_fitted
+from swarmfs.scoring.responses import Replay, record, respond, score_fitted
 from swarmfs.scoring.sample import Sample
 from swarmfs.scoring.target import Target
 from swarmfs.selector.plan import Plan, Selection
@@ -56,11 +56,6 @@ def predictions(problem: Problem, part: HeldOut) -> np.ndarray:
 
 def frozen(problem: Problem, part: HeldOut) -> HeldOut:
     """The part's outputs without its model, which for k-NN holds a copy of the table."""
-    response, classes = problem.metric.response, problem.target.classes
-    if classes is not None and (
-        response == "predictions" or (problem.metric.scorer and not hasattr(part.estimator, "predict_proba"))
-    ):
-        outputs = np.eye(len(classes))[predictions(problem, part)]
-    else:
-        outputs = respond(part.estimator, part.table, response, classes)
-    return HeldOut(Replay(outputs, classes), np.empty((len(outputs), 0)), part.rows)
+    classes = problem.target.classes
+    replay = Replay(record([part.estimator], [part.table], problem.metric, classes), classes)
+    return HeldOut(replay, np.empty((len(part.rows), 0)), part.rows)

@@ -12,7 +12,7 @@ from swarmfs.scoring.features import take
 from swarmfs.scoring.folds import Splitter
 from swarmfs.scoring.problem import Problem
 from swarmfs.scoring.sample import Sample
-from swarmfs.search.seeds import derive
+from swarmfs.seeds import derive
 from swarmfs.selector.estimator import SwarmSelector
 from swarmfs.selector.runner import open_runner
 
@@ -43,23 +43,16 @@ def nested_evaluate(
             f"selector must be a SwarmSelector or another scikit-learn selector, not {selector!r}"
         )
     settings = selector if ours else SwarmSelector(random_state=0)
-    plan, problem, parameters = (
-        settings.plan(),
-        settings.problem(X, y, groups),
-        settings.get_params(deep=False),
-    )
+    plan, problem = settings.plan(), settings.problem(X, y, groups)
+    parameters = settings.get_params(deep=False)
     if checkpoint is not None or settings.checkpoint is not None:
         parameters["checkpoint"] = checkpoint or f"{settings.checkpoint}.nested"
     outer = Splitter(cv, problem.features.native, problem.target, problem.groups)
     with open_runner(problem, parameters, {"purpose": "nested evaluation", "outer cv": outer.cv}) as runner:
         runner.label = "Held-out score"
         folds = outer.folds(np.arange(problem.features.n_rows), derive(runner.seed, 10))
-        outer.warn_of_small_classes(folds)
-        trains = [train for train, _ in folds]
-        if len(np.unique(problem.target.values[trains[0]])) < 2:
-            raise ValueError(
-                "an outer fold's training rows all have one target value, so nothing can be learned"
-            )
+        problem.warn_of_weak_folds(outer, folds)
+        trains = [_training_rows(problem, train, test) for train, test in folds]
         # Folds that shared a seed would start from the same masks, and seem more stable than they are.
         seeds = [derive(runner.seed, 11, i) for i in range(len(folds))]
         found = (
@@ -81,8 +74,17 @@ def nested_evaluate(
         feature_names=problem.features.names,
         classes=problem.target.classes,
         confusion=chosen.confusion if problem.target.n_classes else None,
-        backend=problem.engine.name,
+        backend=runner.backend,
     )
+
+
+def _training_rows(problem: Problem, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    if np.isin(test, train).any():
+        raise ValueError("an outer fold tests rows that it also trains on, so its score is not held out")
+    if np.ptp(problem.target.values[train]) == 0:
+        raise ValueError("an outer fold's training rows all have one target value, so nothing can be learned")
+    # A repeated row, as in a bootstrap, would land on both sides of an inner split.
+    return train[np.sort(np.unique(train, return_index=True)[1])]
 
 
 def _select_with(
@@ -90,10 +92,10 @@ def _select_with(
 ) -> Iterator[tuple[Sample, np.ndarray]]:
     for train, seed in zip(trains, seeds, strict=True):
         y = problem.target.labels(problem.target.values[train])
-        yield (
-            problem.sample(seed, train),
-            clone(selector).fit(take(problem.features.native, train), y).get_support(),
-        )
+        mask = clone(selector).fit(take(problem.features.native, train), y).get_support()
+        if not mask.any():
+            raise ValueError(f"{type(selector).__name__} selected no columns in one of the outer folds")
+        yield problem.sample(seed, train), mask
 
 
 class _Tally:

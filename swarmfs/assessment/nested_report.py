@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from swarmfs.assessment.stability import nogueira_stability
+from swarmfs.scoring.target import Target
 
 _MOST_LISTED = 10
 
@@ -59,13 +60,21 @@ class NestedReport:
         return self.confusion.diagonal() / np.where(totals > 0, totals, np.nan)
 
     @property
+    def positive(self) -> int | None:
+        """With two classes, the index of the positive one: the label 1, or else the last."""
+        two = self.classes is not None and len(self.classes) == 2
+        return Target(np.zeros(0), self.classes).positive if two else None
+
+    @property
     def sensitivity(self) -> float | None:
-        """With two classes, the recall of `classes[1]`, the positive one."""
-        return float(self.recalls[1]) if self.recalls is not None and len(self.recalls) == 2 else None
+        """The recall of the positive class."""
+        return None if self.recalls is None or self.positive is None else float(self.recalls[self.positive])
 
     @property
     def specificity(self) -> float | None:
-        return float(self.recalls[0]) if self.recalls is not None and len(self.recalls) == 2 else None
+        return (
+            None if self.recalls is None or self.positive is None else float(self.recalls[1 - self.positive])
+        )
 
     @property
     def helped(self) -> bool:
@@ -85,13 +94,14 @@ class NestedReport:
     def rows(self) -> list[tuple[str, str]]:
         """The figures as (label, text)."""
         spread = "" if np.isnan(self.std) else f" ± {self.std:.3f} (s.d. over {len(self.scores)} folds)"
-        sizes = f"{np.median(self.sizes):g} of {self.masks.shape[1]:,} (from {self.sizes.min()} to {self.sizes.max()})"
+        reach = f"from {self.sizes.min()} to {self.sizes.max()}"
+        sizes = f"{np.median(self.sizes):g} of {self.masks.shape[1]:,} ({reach})"
         rows = [
             (f"Held-out {self.scoring}", f"{self.score:.3f}{spread}"),
             ("With all columns", f"{self.baseline_score:.3f}"),
         ]
-        if self.classes is not None and self.sensitivity is not None:
-            negative, positive = self.classes.tolist()
+        if self.classes is not None and self.positive is not None:
+            positive, negative = self.classes[[self.positive, 1 - self.positive]].tolist()
             rows.append(("Sensitivity", f"{self.sensitivity:.3f} (class {positive!r})"))
             rows.append(("Specificity", f"{self.specificity:.3f} (class {negative!r})"))
         rows.append(("Columns selected", sizes))
@@ -112,4 +122,5 @@ class NestedReport:
         row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
         cells = "".join(row.format(escape(label), escape(text)) for label, text in self.rows())
         # The classes keep a notebook from reading $...$ in a column's name as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{cells}</table><p>{escape(self.verdict)}</p></div>'
+        start = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{start}<table>{cells}</table><p>{escape(self.verdict)}</p></div>"

@@ -8,7 +8,7 @@ import numpy as np
 from swarmfs.kernels.device import Array
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.memory import describe_bytes
-from swarmfs.kernels.packing import unpack
+from swarmfs.kernels.packing import pack, unpack
 from swarmfs.scoring.features import take
 from swarmfs.scoring.folds import Folds
 from swarmfs.scoring.responses import Replay, call_scorer
@@ -20,6 +20,11 @@ from swarmfs.scoring.truth import Truth
 # Larger batches gain nothing, so this much is enough even where more is free.
 _MOST_BYTES = {"numba": 2**28, "cuda": 2**32}
 _METRIC_COPIES = 8  # working arrays of a formula, each as large as the predictions
+
+
+def score_masks(sample: Sample, masks: np.ndarray) -> np.ndarray:
+    """The scores of bool [masks, columns] on the sample's own folds."""
+    return BatchScorer([(sample, sample.folds)]).on_host(pack(masks)[None])[0]
 
 
 class BatchScorer:
@@ -41,6 +46,8 @@ class BatchScorer:
         self.metric, engine = self.problem.metric, self.problem.engine
         self.device, self._seeds = engine.device, seeds
         self._probabilities = self.metric.response != "predictions" and self.problem.target.n_classes > 0
+        if engine.in_place and self.metric.scorer and not hasattr(self.problem.model, "predict_proba"):
+            self._probabilities = False
         self._stack = Stack(swarms, engine.in_place, engine.excludes)
         self._turns = [
             self._take_turns(jobs) if rotate and not folds.pooled else None
@@ -54,7 +61,7 @@ class BatchScorer:
             self._most_particles = self._fit_to_memory()
 
     def __call__(self, bits: Array, typical_size: float, generation: int = 0) -> Array:
-        """Packed masks over the table's columns, [swarms, particles, words] -> float64 [swarms, particles]."""
+        """Packed masks over the columns, [swarms, particles, words] -> float64 [swarms, particles]."""
         if self._varies and generation != self._generation:
             self._generation = generation
             self._bind(self._draw(generation))
@@ -74,8 +81,8 @@ class BatchScorer:
     def on_host(self, bits: np.ndarray) -> np.ndarray:
         """The same from and to host arrays."""
         few = bits[:, :: 1 + bits.shape[1] // 32]
+        typical_size = int.from_bytes(few.tobytes()).bit_count() / (len(few) * few.shape[1])
         with self.device.active():
-            typical_size = float(np.bitwise_count(few).sum()) / (len(few) * few.shape[1])
             return self.device.get(self(self.device.put(bits), typical_size, self._generation))
 
     def _take_turns(self, jobs: list[FoldJob]) -> list[int] | None:
@@ -152,11 +159,10 @@ class BatchScorer:
             for members in folds:
                 rows = self._stack.sources[self._queries[s, members]]
                 y, table = target.labels(target.values[rows]), take(features.native, rows)
+                table = table if features.is_sparse else np.asarray(table)
                 for p, mask in enumerate(unpack(bits[s], features.n_columns)):
-                    X = take(table, columns=np.flatnonzero(mask))
-                    replay = Replay(outputs[s, p, members], target.classes)
-                    scores[s, p] += call_scorer(
-                        self.metric, replay, X if features.is_sparse else np.asarray(X), y
-                    )
+                    own = outputs[s, p, members]
+                    replay = Replay(own if self._probabilities else {"predictions": own}, target.classes)
+                    scores[s, p] += call_scorer(self.metric, replay, table[:, np.flatnonzero(mask)], y)
             scores[s] /= len(folds)
         return scores

@@ -37,4 +37,4 @@ class BuiltInModel(BaseEstimator, ABC):
 
     @abstractmethod
     def effort_ns(self, n_queries: float, n_references: float, size: float, n_classes: int) -> float:
-        """Roughly one core's time for one job and mask. Budgets follow this, never the clock or the device."""
+        """Roughly one core's time for one job and mask. Budgets follow this, not the clock or device."""

@@ -89,10 +89,10 @@ class _ResidentWorkload(Workload):
 
         with cupy.cuda.Stream.ptds as stream:
             estimator, X = self.fit(bits, fold)
-            if self.classes is None or self.metric.response == "predictions":
-                outputs = (
-                    estimator.predict(X).astype(np.float64 if self.classes is None else np.int32).ravel()
-                )
+            only_labels = self.metric.scorer and not hasattr(estimator, "predict_proba")
+            if self.classes is None or self.metric.response == "predictions" or only_labels:
+                dtype = np.float64 if self.classes is None else np.int32
+                outputs = estimator.predict(X).astype(dtype).ravel()
             else:
                 decides = self.metric.response == "confidence" and hasattr(estimator, "decision_function")
                 known = estimator.decision_function(X) if decides else estimator.predict_proba(X)

@@ -1,9 +1,12 @@
 """Models that are fitted one at a time through scikit-learn's interface."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib import wrap_non_picklable_objects
 from scipy import sparse
 
 from swarmfs.kernels.cpu import Cpu
@@ -15,12 +18,12 @@ from swarmfs.scoring.features import take
 from swarmfs.scoring.fitted import PreparedEstimator, training_set
 from swarmfs.scoring.metrics import Metric
 from swarmfs.scoring.resampling import with_seed
-from swarmfs.scoring.responses import Replay, call_scorer, pool, respond
+from swarmfs.scoring.responses import Replay, call_scorer, record, respond
 from swarmfs.scoring.sample import Sample
 from swarmfs.scoring.stack import Stack
 from swarmfs.scoring.target import Target
 from swarmfs.scoring.truth import Truth
-from swarmfs.scoring.workers import Workers
+from swarmfs.scoring.workers import Workers, one_thread
 from swarmfs.scoring.wrapped import append_rows, for_columns, on_one_thread
 
 Fold = tuple[np.ndarray, np.ndarray, int]  # training rows, test rows, seed
@@ -44,6 +47,11 @@ class Workload:
     owners: np.ndarray | None = None
     labels: np.ndarray | None = None  # the user's classes, where `y` holds indices into them
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain pickle cannot hand a worker a lambda, or a class that a script or notebook defines."""
+        code = {"estimator": self.estimator, "metric": self.metric}
+        return vars(self) | {name: wrap_non_picklable_objects(value, False) for name, value in code.items()}
+
     def columns(self, bits: np.ndarray) -> np.ndarray:
         mask = unpack(bits, self.n_bits)
         return np.flatnonzero(mask if self.owners is None else mask[self.owners])
@@ -56,21 +64,32 @@ class Workload:
         train, test, seed = fold
         columns = self.columns(bits)
         estimator = with_seed(for_columns(self.estimator, columns, self.names, self.n_bits), seed)
-        try:
+        with self.blaming(bits, f"fit {len(train)} rows"):
             estimator.fit(self.part(train, columns), self.y[train])
+        return estimator, self.part(test, columns)
+
+    def predict(self, bits: np.ndarray, fold: Fold) -> np.ndarray:
+        estimator, table = self.fit(bits, fold)
+        with self.blaming(bits, f"predict {len(fold[1])} rows"):
+            outputs = respond(estimator, table, self.metric.response, self.classes)
+            if np.isnan(outputs).any():
+                raise ValueError("some of its outputs are NaN")
+        return outputs
+
+    @contextmanager
+    def blaming(self, bits: np.ndarray, action: str) -> Iterator[None]:
+        """Name the subset in whatever goes wrong."""
+        try:
+            yield
         except MemoryError:
             raise
         except Exception as error:
             chosen = np.flatnonzero(unpack(bits, self.n_bits)).tolist()
             shown = [column if self.names is None else self.names[column] for column in chosen[:8]]
             raise FitError(
-                f"{type(self.estimator).__name__} failed to fit {len(train)} rows of {len(chosen)} columns "
+                f"{type(self.estimator).__name__} failed to {action} of {len(chosen)} columns "
                 f"({str(shown)[1:-1]}{', ...' * (len(chosen) > 8)}): {type(error).__name__}: {error}"
             ) from error
-        return estimator, self.part(test, columns)
-
-    def predict(self, bits: np.ndarray, fold: Fold) -> np.ndarray:
-        return respond(*self.fit(bits, fold), self.metric.response, self.classes)
 
     def score(self, bits: np.ndarray, folds: list[Fold]) -> float:
         """By the user's scorer. Several folds are pooled."""
@@ -78,10 +97,9 @@ class Workload:
         test = np.concatenate([fold[1] for fold in folds])
         if len(folds) == 1 and self.labels is None:
             return call_scorer(self.metric, estimators[0], tables[0], self.y[test])
-        replay, y = pool(estimators, tables, self.classes), self.y[test]
-        if self.labels is not None:
-            replay, y = Replay(replay.outputs, self.labels), self.labels[y]
-        return call_scorer(self.metric, replay, self.part(test, self.columns(bits)), y)
+        outputs, y = record(estimators, tables, self.metric, self.classes), self.y[test]
+        classes, y = (self.classes, y) if self.labels is None else (self.labels, self.labels[y])
+        return call_scorer(self.metric, Replay(outputs, classes), self.part(test, self.columns(bits)), y)
 
 
 class EstimatorEngine(Engine):
@@ -121,7 +139,8 @@ class EstimatorEngine(Engine):
         )
         if not self.in_place:
             values, targets = training_set(sample, columns)
-            estimator.fit(values.T, targets)
+            with one_thread():
+                estimator.fit(values.T, targets)
             return PreparedEstimator(
                 sample.preparation.only(columns), estimator, target.classes, sparse.issparse(values)
             )
@@ -135,7 +154,9 @@ class EstimatorEngine(Engine):
         )
 
     def fit_table(self, estimator: Any, table: Any, targets: np.ndarray, target: Target) -> Any:
-        return estimator.fit(table, target.labels(targets))
+        with one_thread():
+            estimator.fit(table, target.labels(targets))
+        return estimator
 
 
 @dataclass(frozen=True)
@@ -163,11 +184,15 @@ class FoldFitter:
 
     def _map(self, method: Any, bits: np.ndarray, work: list[list[Any]]) -> dict[tuple[int, int, int], Any]:
         """Results by (swarm, particle, item of the swarm's `work`)."""
-        places = [
-            (s, p, j) for s in range(len(bits)) for p in range(bits.shape[1]) for j in range(len(work[s]))
-        ]
-        results = self.workers.map(method, [(bits[s, p], work[s][j]) for s, p, j in places])
-        return dict(zip(places, results, strict=True))
+        keys = {
+            (s, p, j): (s, j, mask.tobytes())  # a swarm's repeated mask is fitted once
+            for s, masks in enumerate(bits)
+            for p, mask in enumerate(masks)
+            for j in range(len(work[s]))
+        }
+        tasks = {key: (bits[s, p], work[s][j]) for (s, p, j), key in keys.items()}
+        results = dict(zip(tasks, self.workers.map(method, list(tasks.values())), strict=True))
+        return {place: results[key] for place, key in keys.items()}
 
     def __call__(self, bits: np.ndarray, typical_size: float, probabilities: bool = False) -> np.ndarray:
         results = self._map(type(self.workload).predict, bits, [self._folds(s) for s in range(len(bits))])

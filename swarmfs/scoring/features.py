@@ -22,9 +22,9 @@ def take(table: Any, rows: np.ndarray | None = None, columns: np.ndarray | None 
     """Rows and columns by position, in the table's own type."""
     if isinstance(table, np.ndarray) and rows is not None and columns is not None:
         return table[np.ix_(rows, columns)]
-    frame = nw.from_native(table, eager_only=True, pass_through=True)
     if isinstance(table, pd.DataFrame):
         return table.iloc[slice(None) if rows is None else rows, slice(None) if columns is None else columns]
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
     if columns is not None:
         frame = frame[:, columns]
     if rows is not None:
@@ -91,6 +91,13 @@ class Features:
                 return block.start + int(row), int(column if columns is None else columns[column])
         return None
 
+    def count_gaps(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The missing cells of each of these columns, in these rows."""
+        part = take(self.numbers, rows, columns)
+        if self.is_sparse:
+            return np.bincount(part.indices[np.isnan(part.data)], minlength=len(columns))
+        return np.isnan(part).sum(axis=0)
+
     def _encode(self, frame: pd.DataFrame) -> Any:
         dtypes = frame.dtypes.to_numpy()
         kinds = {dtype: dtype.kind for dtype in set(dtypes)}
@@ -108,15 +115,15 @@ class Features:
         return numbers
 
     def _encode_column(self, column: int, cells: pd.Series) -> np.ndarray:
-        if cells.dtype == object:
-            kind = pd.api.types.infer_dtype(cells)
-            if kind in ("date", "datetime"):
-                cells = pd.to_datetime(cells, utc=True)
-            elif kind != "string":
-                return self._object_numbers(column, cells)
-        if cells.dtype.kind in "mM":
-            origin = pd.Timestamp(0, tz=cells.dt.tz) if cells.dtype.kind == "M" else pd.Timedelta(0)
-            return (cells - origin).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+        kind = pd.api.types.infer_dtype(cells)
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells, kind = cells.dt.to_timestamp(), "date"
+        if kind.startswith("date"):
+            cells, kind = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, unit="s", tz="UTC"), "timedelta"
+        if kind.startswith("timedelta"):
+            return pd.to_timedelta(cells).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+        if kind == "decimal" or (cells.dtype == object and kind != "string"):
+            return self._object_numbers(column, cells.astype(object))
         # Sorted by value, so that a column means the same as text, as a category, or in another library.
         codes, categories = pd.factorize(cells.astype(object), sort=True)
         self.categories[column] = np.asarray(categories, object)
@@ -159,5 +166,6 @@ def _to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:
         if dtype.is_numeric() or dtype == nw.Boolean:
             columns[name] = frame[name].cast(nw.Float64).to_numpy()
         else:
-            columns[name] = np.array(frame[name].to_list(), object)
+            is_category = dtype in (nw.Categorical, nw.Enum)
+            columns[name] = pd.Series(frame[name].to_list(), dtype="category" if is_category else object)
     return pd.DataFrame(columns)

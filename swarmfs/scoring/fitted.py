@@ -12,8 +12,9 @@ from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.packing import pack
 from swarmfs.scoring.builtin import BuiltInModel
 from swarmfs.scoring.features import Features
+from swarmfs.scoring.metrics import Response
 from swarmfs.scoring.preparation import Preparation
-from swarmfs.scoring.responses import respond
+from swarmfs.scoring.responses import as_decisions, respond, responds, responses_of
 from swarmfs.scoring.sample import Sample
 
 _QUERY_CELLS = 1 << 25  # new rows are predicted in parts of this size
@@ -81,12 +82,8 @@ class PreparedEstimator(BaseEstimator):
     def __init__(
         self, preparation: Preparation, estimator: Any, classes: np.ndarray | None, keep_sparse: bool
     ) -> None:
-        self.preparation, self.estimator, self.classes, self.keep_sparse = (
-            preparation,
-            estimator,
-            classes,
-            keep_sparse,
-        )
+        self.preparation, self.estimator = preparation, estimator
+        self.classes, self.keep_sparse = classes, keep_sparse
         if classes is not None:
             self.classes_ = classes
 
@@ -94,12 +91,19 @@ class PreparedEstimator(BaseEstimator):
         outputs = self._respond(X, "predictions")
         return outputs if self.classes is None else self.classes[outputs]
 
+    @responds("probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:
-        if self.classes is None:
-            raise AttributeError("a regression model has no predict_proba")
         return self._respond(X, "probabilities")
 
-    def _respond(self, X: Any, response: Any) -> np.ndarray:
+    @responds("confidence")
+    def decision_function(self, X: Any) -> np.ndarray:
+        return as_decisions(self._respond(X, "confidence"))
+
+    @property
+    def responses(self) -> list[Response]:
+        return ["predictions"] if self.classes is None else responses_of(self.estimator)
+
+    def _respond(self, X: Any, response: Response) -> np.ndarray:
         features = Features(X)
         if features.n_rows == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to predict")

@@ -1,7 +1,9 @@
 """How rows are kept apart: the `cv` parameter, and the folds that it gives."""
 
+import copy
+import reprlib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -17,7 +19,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Folds:
-    """Splits of `rows`. Without `trains`, each test set is predicted from all the other rows.
+    """Splits of `rows`. Without `trains`, each test set repeats no row and is predicted from all the others.
 
     `pooled` folds are too small to score singly, so their predictions are scored together.
     """
@@ -66,7 +68,9 @@ class Splitter:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class|The groups parameter is ignored")
             table = self.X if len(rows) == len(self.target.values) else take(self.X, rows)
-            splits = list(self.cv.split(table, self.target.labels(self.target.values[rows]), groups))
+            splits = list(
+                _seeded(self.cv, seed).split(table, self.target.labels(self.target.values[rows]), groups)
+            )
         return self._checked(rows, [(rows[train], rows[test]) for train, test in splits])
 
     def inner_folds(self, rows: np.ndarray, seed: int, every_row: bool) -> Folds:
@@ -121,11 +125,13 @@ class Splitter:
         held = np.isin(unit_of_row, order[((np.arange(n_held) + 0.5) * len(units) / n_held).astype(int)])
         return self._checked(rows, [(rows[~held], rows[held])])
 
-    def warn_of_small_classes(self, folds: Folds) -> None:
+    def warn_of_small_classes(self, folds: Folds) -> bool:
+        """Returns whether there were any."""
         if self.target.classes is None:
-            return
+            return False
         counts = np.bincount(self.target.values[folds.rows], minlength=self.target.n_classes)
-        needed = 2 if folds.pooled else max(2, len(folds) // getattr(self.cv, "n_repeats", 1))
+        n_rounds = max(1, round(sum(map(len, folds.tests)) / len(folds.rows)))  # that test each row
+        needed = 2 if folds.pooled else max(2, len(folds) // n_rounds)
         if isinstance(self.cv, int | float):
             needed = max(2, round(max(self.cv, 1 / self.cv)))
         small = [
@@ -136,16 +142,18 @@ class Splitter:
         if small:
             warnings.warn(
                 f"Some classes have fewer than {needed} rows, too few for every fold to hold one: class "
-                f"{', class '.join(small[:10])}{', ...' * (len(small) > 10)}. Each fold is scored on the classes it has.",
-                stacklevel=2,
+                f"{', class '.join(small[:10])}{', ...' * (len(small) > 10)}. "
+                "Each fold is scored on the classes it has.",
+                stacklevel=4,
             )
+        return bool(small)
 
     def _checked(self, rows: np.ndarray, splits: list[Split]) -> Folds:
         if not splits:
             raise ValueError(
                 "cv gave no splits. A generator can be read only once: pass list(...) to reuse it"
             )
-        complementary = True
+        complementary, pooled = True, all(len(test) == 1 for _, test in splits)
         for number, (train, test) in enumerate(splits, 1):
             if not len(train) or not len(test):
                 raise ValueError(f"split {number} of cv has no {'test' if len(train) else 'training'} rows")
@@ -154,9 +162,11 @@ class Splitter:
                     f"split {number} of cv puts rows of one group on both sides; "
                     "pass a number of folds, or a splitter that keeps groups whole, such as GroupKFold"
                 )
-            complementary &= np.array_equal(train, np.setdiff1d(rows, test, assume_unique=True))
+            complementary &= len(train) + len(test) == len(rows)  # else a test row may be repeated
+            complementary = complementary and np.array_equal(train, rows[~np.isin(rows, test)])
         trains, tests = (list(side) for side in zip(*splits, strict=True))
-        return Folds(rows, tests, None if complementary else trains, pooled=max(map(len, tests)) == 1)
+        complementary &= not pooled or len(np.unique(tests)) == len(tests)
+        return Folds(rows, tests, None if complementary else trains, pooled)
 
 
 # These say only that rows, or groups, are independent.
@@ -173,6 +183,15 @@ _ROW_WISE = (
 )
 
 
+def _seeded(cv: Any, seed: int) -> Any:
+    """A splitter that deals the same folds whenever it is asked, as paired runs and a resumed search need."""
+    if not isinstance(getattr(cv, "random_state", 0), np.random.RandomState | None):
+        return cv
+    cv = copy.deepcopy(cv)
+    cv.random_state = cv.random_state or seed % 2**32
+    return cv
+
+
 def _read_cv(cv: Any, n_rows: int) -> Any:
     if isinstance(cv, model_selection.LeaveOneOut) or (isinstance(cv, str) and cv.lower() == "loo"):
         return "loo"
@@ -182,22 +201,23 @@ def _read_cv(cv: Any, n_rows: int) -> Any:
         return float(cv)
     if isinstance(cv, model_selection.PredefinedSplit):
         cv = cv.split()
-    if not isinstance(cv, str):
+    if not isinstance(cv, str | type):
         if hasattr(cv, "split"):
             return cv
         if isinstance(cv, Iterable):
-            return [(_as_rows(train, n_rows), _as_rows(test, n_rows)) for train, test in cv]
+            splits = list(cv)
+            if all(isinstance(split, Sized) and len(split) == 2 for split in splits):
+                return [(_as_rows(train, n_rows), _as_rows(test, n_rows)) for train, test in splits]
     raise ValueError(
         "cv must be a number of folds (2 or more), a hold-out share between 0 and 1, 'loo', a scikit-learn "
-        f"splitter or a list of (train, test) rows, not {cv!r}"
+        f"splitter or a list of (train, test) rows, not {reprlib.repr(cv)}"
     )
 
 
 def _as_rows(rows: Any, n_rows: int) -> np.ndarray:
+    if np.ndim(rows) != 1 or not len(rows):
+        raise ValueError("a split of cv has an empty side, or one that is no list of rows")
     try:
-        found = np.arange(n_rows)[np.asarray(rows)] if len(rows) else None
+        return np.arange(n_rows)[np.asarray(rows)]
     except IndexError as error:
         raise ValueError(f"cv names rows that X, with {n_rows} rows, does not have: {error}") from error
-    if found is None:
-        raise ValueError("a split of cv has an empty side")
-    return found

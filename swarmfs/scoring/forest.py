@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmfs.kernels.binning import apply_edges, fit_edges
 from swarmfs.kernels.device import Device
-from swarmfs.kernels.forest import ForestSettings, open_forest
 from swarmfs.kernels.jobs import Model
 from swarmfs.scoring.builtin import BuiltInModel
 
@@ -55,7 +53,9 @@ class Forest(BuiltInModel):
             }
         return parameters
 
-    def _settings(self, classes: np.ndarray | None) -> ForestSettings:
+    def _settings(self, classes: np.ndarray | None) -> Any:
+        from swarmfs.kernels.forest import ForestSettings
+
         parameters = self._parameters(classes)
         if isinstance(parameters.get("class_weight"), dict):
             parameters["class_weight"] = tuple(parameters["class_weight"].values())
@@ -65,11 +65,15 @@ class Forest(BuiltInModel):
         self._settings(classes)
 
     def encode(self, values: np.ndarray, learned_from: np.ndarray) -> np.ndarray:
+        from swarmfs.kernels.binning import apply_edges, fit_edges
+
         return apply_edges(values, fit_edges(learned_from))
 
     def open(
         self, device: Device, encoded: np.ndarray, targets: np.ndarray, classes: np.ndarray | None
     ) -> Model:
+        from swarmfs.kernels.forest import open_forest
+
         return open_forest(
             device, encoded, targets, 0 if classes is None else len(classes), self._settings(classes)
         )
@@ -85,9 +89,8 @@ class Forest(BuiltInModel):
         from cuml.ensemble import RandomForestClassifier, RandomForestRegressor
 
         kind = RandomForestRegressor if classes is None else RandomForestClassifier
-        return kind(
-            **self._parameters(classes), n_bins=min(128, n_rows)
-        )  # more bins than rows draw a warning
+        n_bins = min(128, n_rows)  # more bins than rows draw a warning
+        return kind(**self._parameters(classes), n_bins=n_bins)
 
     def effort_ns(self, n_queries: float, n_references: float, size: float, n_classes: int) -> float:
         tries = (

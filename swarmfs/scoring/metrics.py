@@ -22,7 +22,7 @@ Response = Literal["predictions", "probabilities", "confidence"]
 _ACCURACIES = ("accuracy", "balanced_accuracy")
 _REGRESSION_WORDS = ("r2", "variance", "error", "deviance")
 _UNDEFINED_ON_ONE_VALUE = ("r2", "roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted", "average_precision")
-_BINARY_ONLY = (*formulas.PER_CLASS, "roc_auc")
+BINARY_ONLY = (*formulas.PER_CLASS, "roc_auc")
 
 
 def _formulas(positive: int) -> dict[str, tuple[formulas.Formula, Response]]:
@@ -127,13 +127,17 @@ def choose_metric(scoring: Any, target: Target) -> Metric:
         return Metric(f"custom {getattr(function, '__name__', 'scorer')}", "probabilities", scorer=scoring)
     if task_of_scoring(name) != target.task:
         raise ValueError(f"scoring={name!r} is for {task_of_scoring(name)}, but the task is {target.task}")
-    if name in _BINARY_ONLY and target.n_classes > 2:
+    if name in BINARY_ONLY and target.n_classes > 2:
         better = "roc_auc_ovr" if name == "roc_auc" else f"{name}_macro"
-        raise ValueError(f"scoring={name!r} is for two classes, and y has {target.n_classes}: use {better!r}")
+        raise ValueError(
+            f"Only binary classification is supported. With {target.n_classes} classes, use "
+            f"scoring={better!r} in place of {name!r}"
+        )
+    if name.endswith("_samples"):
+        raise ValueError(f"scoring={name!r} is for several labels a row: use {name[:-7] + 'macro'!r}")
     if name in _ACCURACIES:
         return Metric(name)
-    # As in scikit-learn the label 1 is the positive class; without one, it is the last class.
-    table = _formulas(positive=0 if target.classes is not None and target.classes.tolist()[0] == 1 else 1)
+    table = _formulas(target.positive)
     if name in table and not (name == "average_precision" and target.n_classes > 2):
         return Metric(name, table[name][1], table[name][0])
     return Metric(name, "probabilities", scorer=get_scorer(name))

@@ -87,12 +87,11 @@ class Preparation:
             part[self.constant[block]] = 0
             values[self.starts[block]] = _in_safe_range(part)
         for column, levels in self.levels.items():
-            cells = features.numbers[rows, column]
+            codes, distinct = pd.factorize(features.numbers[rows, column])  # a missing cell gets -1
             if column in features.categories:
-                categories = np.append(features.categories[column], None)
-                cells = categories[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+                distinct = features.categories[column][distinct.astype(np.intp)]
             known = {level: index for index, level in enumerate(levels)}
-            found = np.array([known.get(None if pd.isna(cell) else cell, -1) for cell in cells])
+            found = np.array([known.get(cell, -1) for cell in [*distinct, None]])[codes]
             values[self.starts[column] : self.starts[column + 1]] = found == np.arange(len(levels))[:, None]
         return values
 
@@ -114,6 +113,8 @@ class Preparation:
         if sparse.issparse(values):
             return values.T.multiply(self.scale).tocsr()
         numbers = values[self.starts[:-1]].T * self.scale + self.centre
+        # Centring in float32 blurs a zero, and models of counts refuse what falls just below it.
+        numbers[np.abs(numbers) < 1e-6 * np.abs(self.centre)] = 0
         if not self.levels:
             return numbers
         frame = pd.DataFrame(numbers)
@@ -157,7 +158,7 @@ def _dense_statistics(features: Features, rows: np.ndarray) -> np.ndarray:
         present, each = len(rows) - missing.sum(axis=1), np.arange(len(part))
         fill[block] = np.nan_to_num(ordered[each, (present - 1) // 2] / 2 + ordered[each, present // 2] / 2)
         np.copyto(part, fill[block, None], where=missing)
-        # Measured from the median in units of the range, a constant column is exactly 0 and nothing overflows.
+        # From the median and in units of the range, a constant column is exactly 0 and nothing overflows.
         part -= fill[block, None]
         reach = np.abs(part).max(axis=1)
         part /= np.where(reach > 0, reach, 1)[:, None]

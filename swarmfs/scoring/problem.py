@@ -14,7 +14,7 @@ from swarmfs.scoring.cuml_engine import CumlEngine, is_from_cuml, why_not_cuml
 from swarmfs.scoring.engine import Engine
 from swarmfs.scoring.estimator_engine import EstimatorEngine
 from swarmfs.scoring.features import Features
-from swarmfs.scoring.folds import Splitter
+from swarmfs.scoring.folds import Folds, Splitter
 from swarmfs.scoring.forest import Forest
 from swarmfs.scoring.kernel_engine import KernelEngine
 from swarmfs.scoring.knn import KNN
@@ -49,7 +49,7 @@ class Problem:
         self.backend, self.n_jobs = _read_backend(backend, self.model), n_jobs
         count_threads(n_jobs)
         self.features = features = Features(X)
-        self.target = read_target(y, features.n_rows, *_read_task(task, self.model, scoring, resample))
+        self.target = read_target(y, features.n_rows, *read_task(task, self.model, scoring, resample))
         self.metric = choose_metric(scoring, self.target)
         self.groups = None
         if groups is not None:
@@ -73,6 +73,18 @@ class Problem:
 
     def sample(self, seed: int, rows: np.ndarray | None = None) -> Sample:
         return Sample(self, np.arange(self.features.n_rows) if rows is None else rows, seed)
+
+    def warn_of_weak_folds(self, splitter: Splitter, folds: Folds) -> None:
+        """Say so if a class is too small for the folds, or the metric must leave some folds out."""
+        if splitter.warn_of_small_classes(folds) or folds.pooled or not self.metric.needs_variety:
+            return
+        n_undefined = sum(np.ptp(self.target.values[test]) == 0 for test in folds.tests)
+        if 0 < n_undefined < len(folds):
+            warnings.warn(
+                f"{self.metric.name} is undefined on {n_undefined} of {len(folds)} folds, whose rows all "
+                "have one target value. The score is the mean over the other folds.",
+                stacklevel=3,
+            )
 
     def effort_ns(self, n_queries: float, n_references: float, size: float, n_folds: int = 1) -> float:
         """Roughly one core's time for one job and mask, by a rule that is the same on every machine."""
@@ -127,7 +139,7 @@ def _read_backend(backend: str, model: Any) -> str:
     return backend
 
 
-def _read_task(task: str, model: Any, scoring: Any, resample: Any) -> tuple[str, str]:
+def read_task(task: str, model: Any, scoring: Any, resample: Any) -> tuple[str, str]:
     """The task that the settings call for, and the setting that does."""
     if task not in ("auto", CLASSIFICATION, REGRESSION):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")

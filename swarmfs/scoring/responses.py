@@ -1,17 +1,24 @@
 """Between fitted estimators, their outputs as arrays, and scorers that expect an estimator."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
 
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.scoring.metrics import Metric, Response
 from swarmfs.scoring.target import Target
 from swarmfs.scoring.truth import Truth
+
+_METHODS: dict[Response, str] = {
+    "predictions": "predict",
+    "probabilities": "predict_proba",
+    "confidence": "decision_function",
+}
 
 
 def class_indices(classes: np.ndarray, labels: Any) -> np.ndarray:
@@ -24,7 +31,7 @@ def class_indices(classes: np.ndarray, labels: Any) -> np.ndarray:
 
 
 def respond(estimator: Any, X: Any, response: Response, classes: np.ndarray | None) -> np.ndarray:
-    """An estimator's outputs as the kernels give theirs: values, class indices, or a column for each class."""
+    """An estimator's outputs as the kernels give theirs: values, class indices, or a column a class."""
     if classes is None:
         return np.asarray(estimator.predict(X), np.float64).ravel()
     if response == "predictions":
@@ -38,22 +45,49 @@ def respond(estimator: Any, X: Any, response: Response, classes: np.ndarray | No
     return outputs
 
 
-class Replay(BaseEstimator):
-    """Hands predictions that are already made to a scorer. `outputs` are values or class probabilities."""
+def responds(response: Response) -> Callable[[Any], Any]:
+    """Offers a method only where the object's `responses` hold this one."""
+    return available_if(lambda self: response in self.responses)
 
-    def __init__(self, outputs: np.ndarray, classes: np.ndarray | None) -> None:
+
+def as_decisions(confidence: np.ndarray) -> np.ndarray:
+    """Of two classes, a decision function speaks only of the second."""
+    return confidence[:, 1] if confidence.shape[1] == 2 else confidence
+
+
+class Replay(BaseEstimator):
+    """Hands a scorer outputs that are already made: values, class probabilities, or several by response."""
+
+    def __init__(self, outputs: np.ndarray | dict[Response, np.ndarray], classes: np.ndarray | None) -> None:
         self.outputs, self.classes = outputs, classes
         if classes is not None:
             self.classes_ = classes
 
-    def predict(self, X: Any) -> np.ndarray:
-        outputs = self.predict_proba(X)
-        return outputs if self.classes is None else self.classes[outputs.argmax(axis=1)]
+    @property
+    def responses(self) -> dict[Response, np.ndarray]:
+        if isinstance(self.outputs, dict):
+            return self.outputs
+        if self.classes is None:
+            return {"predictions": self.outputs}
+        return {"predictions": self.outputs.argmax(axis=1), "probabilities": self.outputs}
 
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._replay("predictions", X)
+        return outputs if self.classes is None else self.classes[outputs]
+
+    @responds("probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:
-        if np.shape(X)[0] != len(self.outputs):
-            raise ValueError("with a built-in model, a scorer can predict only the rows that it is given")
-        return self.outputs
+        return self._replay("probabilities", X)
+
+    @responds("confidence")
+    def decision_function(self, X: Any) -> np.ndarray:
+        return as_decisions(self._replay("confidence", X))
+
+    def _replay(self, response: Response, X: Any) -> np.ndarray:
+        outputs = self.responses[response]
+        if np.shape(X)[0] != len(outputs):
+            raise ValueError("with this model or these folds, a scorer can predict only the rows it is given")
+        return outputs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,15 +95,21 @@ class Replay(BaseEstimator):
         return tags
 
 
-def pool(estimators: Sequence[Any], tables: Sequence[Any], classes: np.ndarray | None) -> Replay:
-    """Several estimators' predictions, each for its own table, as if one had made them all."""
-    parts = []
-    for estimator, X in zip(estimators, tables, strict=True):
-        if classes is None or hasattr(estimator, "predict_proba"):
-            parts.append(respond(estimator, X, "probabilities", classes))
-        else:
-            parts.append(np.eye(len(classes))[respond(estimator, X, "predictions", classes)])
-    return Replay(np.concatenate(parts), classes)
+def responses_of(estimator: Any) -> list[Response]:
+    return [response for response, method in _METHODS.items() if hasattr(estimator, method)]
+
+
+def record(
+    estimators: Sequence[Any], tables: Sequence[Any], metric: Metric, classes: np.ndarray | None
+) -> dict[Response, np.ndarray]:
+    """All that the metric may ask for: each estimator's outputs for its own table, end to end."""
+    responses = responses_of(estimators[0]) if metric.scorer else [metric.response]
+    return {
+        response: np.concatenate(
+            [respond(e, X, response, classes) for e, X in zip(estimators, tables, strict=True)]
+        )
+        for response in (["predictions"] if classes is None else responses)
+    }
 
 
 def call_scorer(metric: Metric, estimator: Any, X: Any, y: np.ndarray) -> float:
@@ -88,11 +128,10 @@ def score_fitted(metric: Metric, estimators: Sequence[Any], tables: Sequence[Any
         y = target.labels(target.values)
         if len(estimators) == 1:
             return call_scorer(metric, estimators[0], tables[0], y)
-        return call_scorer(metric, pool(estimators, tables, target.classes), np.empty((len(y), 0)), y)
+        replay = Replay(record(estimators, tables, metric, target.classes), target.classes)
+        return call_scorer(metric, replay, np.empty((len(y), 0)), y)
     truth = Truth(Cpu(), target.values[None], np.zeros((1, len(target.values)), np.int32), target.n_classes)
     if not metric.defined_on(truth).all():
         return float("nan")
-    outputs = [
-        respond(e, X, metric.response, target.classes) for e, X in zip(estimators, tables, strict=True)
-    ]
-    return float(metric.bind(truth)(np.concatenate(outputs)[None, None])[0, 0])
+    (outputs,) = record(estimators, tables, metric, target.classes).values()
+    return float(metric.bind(truth)(outputs[None, None])[0, 0])

@@ -7,7 +7,7 @@ from swarmfs.scoring.stack import FoldJob
 
 
 class _Strata:
-    """Draws `size` of the rows: they are dealt into that many piles, class by class, and each pile gives one."""
+    """Deals the rows into `size` piles, class by class, and draws one row from each pile."""
 
     def __init__(self, classes: np.ndarray, size: int, rng: np.random.Generator) -> None:
         shuffled = rng.permutation(len(classes))

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from swarmfs.kernels.memory import require_host_bytes
+from swarmfs.scoring.builtin import BuiltInModel
 from swarmfs.scoring.folds import Folds
 from swarmfs.scoring.preparation import Preparation
 from swarmfs.scoring.resampling import Resampled
@@ -33,7 +35,7 @@ class Sample:
 
     @cached_property
     def order(self) -> np.ndarray:
-        """The rows, shuffled. Ties go to the earlier row, and would favour the first class of a sorted file."""
+        """The rows, shuffled. Ties go to the earlier row, which would favour a sorted file's first class."""
         return np.random.default_rng(self._order_seed).permutation(self.rows)
 
     @cached_property
@@ -45,7 +47,11 @@ class Sample:
 
     @cached_property
     def preparation(self) -> Preparation:
-        return Preparation.learn(self.problem.features, self.rows)
+        features = self.problem.features
+        if isinstance(self.problem.model, BuiltInModel) and not features.is_sparse:
+            # Learning reads the whole table, which is a long wait for a refusal.
+            require_host_bytes(4 * features.n_columns * len(self.rows), "The prepared table")
+        return Preparation.learn(features, self.rows)
 
     @cached_property
     def values(self) -> Any:

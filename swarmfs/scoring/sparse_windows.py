@@ -44,12 +44,8 @@ class _BoundWindows:
         return device.xp.concatenate(swarms)
 
     def _predict(self, s: int, bits: np.ndarray, typical_size: float, probabilities: bool) -> Iterator[Array]:
-        model, device, stack, values = (
-            self.owner.model,
-            self.owner.device,
-            self.owner.stack,
-            self.owner.values,
-        )
+        model, device = self.owner.model, self.owner.device
+        stack, values = self.owner.stack, self.owner.values
         jobs = Jobs(*(getattr(self.jobs, field.name)[s : s + 1] for field in fields(Jobs)))
         rows = np.union1d(jobs.queries, jobs.references)
         queries, references = (
@@ -58,22 +54,26 @@ class _BoundWindows:
         jobs = replace(jobs, queries=queries, references=references)
         real = stack.sources[rows] >= 0
         for group in _share_windows(bits, len(rows)):
-            masks = unpack(group, values.shape[0])
-            columns = np.flatnonzero(masks.any(axis=0))
+            columns = np.flatnonzero(unpack(np.bitwise_or.reduce(group), values.shape[0]))
+            masks = group[:, columns // 32] & (1 << columns % 32).astype(np.uint32) != 0
             window = values[columns][:, rows].toarray()
             encoded = model.encode(window, window if real.all() else window[:, real])
             opened = model.open(device, encoded, stack.targets[rows], stack.problem.target.classes)
-            yield opened.bind(jobs)(device.put(pack(masks[None, :, columns])), typical_size, probabilities)
+            yield opened.bind(jobs)(device.put(pack(masks[None])), typical_size, probabilities)
 
 
 def _share_windows(bits: np.ndarray, n_rows: int) -> Iterator[np.ndarray]:
     """Runs of masks whose columns, taken together, make a small window."""
+    if int(np.bitwise_count(np.bitwise_or.reduce(bits)).sum()) * n_rows <= _SHARED_CELLS:
+        yield bits
+        return
     first, union = 0, np.zeros_like(bits[0])
     for i, mask in enumerate(bits):
         if (size := int(np.bitwise_count(mask).sum())) * n_rows > WINDOW_CELLS:
             raise MemoryError(
-                f"A subset of {size:,} columns of this sparse matrix would take {describe_bytes(4 * size * n_rows)} "
-                f"dense. Set max_features to {WINDOW_CELLS // n_rows:,} or less, or use backend='sklearn'"
+                f"A subset of {size:,} columns of this sparse matrix would take "
+                f"{describe_bytes(4 * size * n_rows)} dense. Set max_features to "
+                f"{WINDOW_CELLS // n_rows:,} or less, or use backend='sklearn'"
             )
         if i > first and np.bitwise_count(union | mask).sum() * n_rows > _SHARED_CELLS:
             yield bits[first:i]

@@ -7,7 +7,7 @@ import numpy as np
 from swarmfs.kernels.packing import pack
 from swarmfs.scoring.batch import BatchScorer
 from swarmfs.scoring.problem import Problem
-from swarmfs.search.seeds import root_seed
+from swarmfs.seeds import root_seed
 
 
 class SubsetScorer:
@@ -45,7 +45,7 @@ class SubsetScorer:
             backend=backend, n_jobs=n_jobs,
         )  # fmt: skip
         self._sample = problem.sample(root_seed(random_state))
-        problem.splitter.warn_of_small_classes(self._sample.folds)
+        problem.warn_of_weak_folds(problem.splitter, self._sample.folds)
         self._scorer = BatchScorer([(self._sample, self._sample.folds)])
         self.n_features = problem.features.n_columns
         self.backend_ = problem.engine.name
@@ -65,9 +65,13 @@ class SubsetScorer:
             if not np.isin(masks, (0, 1)).all():
                 raise ValueError("masks must hold only True and False, or 1 and 0")
             masks = masks.astype(bool)
-        bits = pack(np.atleast_2d(masks))
-        filled = bits.any(axis=1)
-        scores = np.full(len(bits), -np.inf)
-        if filled.any():
-            scores[filled] = self._scorer.on_host(bits[None] if filled.all() else bits[None, filled])[0]
+        bits = pack(masks.reshape(1, -1, self.n_features))
+        filled = bits[0].any(axis=1)
+        n_filled = np.count_nonzero(filled)
+        if 0 < n_filled == len(filled):
+            scores = self._scorer.on_host(bits)[0]
+        else:
+            scores = np.full(len(filled), -np.inf)
+            if n_filled:
+                scores[filled] = self._scorer.on_host(np.ascontiguousarray(bits[:, filled]))[0]
         return scores if masks.ndim == 2 else float(scores[0])

@@ -25,6 +25,11 @@ class Target:
     def task(self) -> str:
         return REGRESSION if self.classes is None else CLASSIFICATION
 
+    @property
+    def positive(self) -> int:
+        """The index of the positive one of two classes: as in scikit-learn the label 1, or else the last."""
+        return 0 if self.classes is not None and self.classes.tolist()[0] == 1 else 1
+
     def labels(self, values: np.ndarray) -> np.ndarray:
         """Class indices as the user's own labels."""
         return values if self.classes is None else self.classes[values]
@@ -93,7 +98,7 @@ def read_target(y: Any, n_rows: int, task: str = "auto", reason: str = "") -> Ta
 
 def _task_of_whole_numbers(labels: np.ndarray) -> str:
     values, counts = np.unique(labels, return_counts=True)
-    numbered = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    numbered = values[0] in (0, 1) and int(values[-1]) - int(values[0]) == len(values) - 1
     if len(values) <= _FEW_CLASSES and (len(values) <= max(len(labels) / 2, 3) or numbered):
         return CLASSIFICATION
     if counts.min() > 1 and (numbered or counts.min() >= 5):

@@ -1,16 +1,20 @@
 """Worker processes for models that are fitted one at a time."""
 
+import pickle
 import shutil
+import sys
 import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import joblib
+from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 _START_SECONDS = 1.5  # about what starting the workers costs
@@ -18,9 +22,16 @@ _SHARE_SECONDS = 0.05  # and what handing them a batch costs
 _THREAD_LIMIT = threading.RLock()  # the BLAS limit is one setting for the whole process
 
 
-@cache
-def _controller() -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _controller(n_modules: int) -> ThreadpoolController:
+    """Finding the native libraries is slow, and only an import brings a new one."""
     return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with _THREAD_LIMIT, _controller(len(sys.modules)).limit(limits=1):
+        yield
 
 
 @lru_cache(maxsize=1)
@@ -49,7 +60,7 @@ class Workers:
 
     def map(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
         results: list[Any] = []
-        with _THREAD_LIMIT, _controller().limit(limits=1):
+        with one_thread():
             while len(results) < len(tasks) and not self._worth_sharing(len(tasks) - len(results)):
                 start = time.perf_counter()
                 results.append(function(self.data, *tasks[len(results)]))
@@ -69,12 +80,13 @@ class Workers:
             folder = tempfile.mkdtemp(prefix="swarmfs-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             self._path = Path(folder) / "data"
-            joblib.dump(self.data, self._path)
+            try:
+                joblib.dump(self.data, self._path)
+            except (pickle.PicklingError, TypeError):  # it holds a lock or a connection, so it stays here
+                self.n_processes = 1
+                return self.map(function, tasks)
         Workers._started = True
         step = -(-len(tasks) // (4 * self.n_processes))
-        calls = (
-            joblib.delayed(_run)(function, self._path, tasks[i : i + step])
-            for i in range(0, len(tasks), step)
-        )
+        calls = (delayed(_run)(function, self._path, tasks[i : i + step]) for i in range(0, len(tasks), step))
         with joblib.parallel_config("loky", inner_max_num_threads=1):
-            return [result for part in joblib.Parallel(self.n_processes)(calls) for result in part]
+            return [result for part in Parallel(self.n_processes)(calls) for result in part]

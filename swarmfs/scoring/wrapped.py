@@ -1,5 +1,6 @@
 """Fitting a user's estimator on a subset of the user's own table."""
 
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -22,33 +23,54 @@ def on_one_thread(estimator: Any) -> Any:
 
 def for_columns(estimator: Any, columns: np.ndarray, names: list[Any] | None, n_columns: int) -> Any:
     """A clone for a table of only `columns`: a leading ColumnTransformer forgets those that are gone."""
-    copy = first = clone(estimator)
-    while hasattr(first, "steps"):
-        first = first.steps[0][1]
-    if hasattr(first, "transformers"):
-        first.transformers = [
-            (name, step, _still_there(wanted, columns, names, n_columns))
-            for name, step, wanted in first.transformers
-        ]
+
+    def still_there(wanted: Any) -> Any:
+        if callable(wanted):
+            return wanted
+        positions = _positions(wanted, names, n_columns)
+        kept = np.searchsorted(columns, positions[np.isin(positions, columns)]).tolist()
+        return kept[0] if kept and isinstance(wanted, str | int) else kept  # a bare column is passed as 1-D
+
+    copy = clone(estimator)
+    if (first := _column_transformer(copy)) is not None:
+        first.transformers = [(name, step, still_there(wanted)) for name, step, wanted in first.transformers]
     return copy
 
 
-def _still_there(wanted: Any, columns: np.ndarray, names: list[Any] | None, n_columns: int) -> Any:
-    if callable(wanted):
-        return wanted
-    listed = [wanted] if isinstance(wanted, str | int) else wanted
-    by_name = isinstance(wanted.start or wanted.stop, str) if isinstance(wanted, slice) else None
-    if by_name:
-        listed = (names or [])[pd.Index(names).slice_indexer(wanted.start, wanted.stop)]
-    if not isinstance(listed, slice) and len(listed) and isinstance(next(iter(listed)), str):
-        present = {names[column] for column in columns} if names else set()
-        if unknown := set(listed) - set(names or ()):
-            raise ValueError(f"the ColumnTransformer names column {unknown.pop()!r}, which X does not have")
-        kept = [name for name in listed if name in present]
-    else:
-        positions = np.arange(n_columns)[listed if isinstance(listed, slice) else list(listed)]
-        kept = np.searchsorted(columns, positions[np.isin(positions, columns)]).tolist()
-    return kept[0] if kept and isinstance(wanted, str | int) else kept
+def unread_columns(estimator: Any, features: Features) -> np.ndarray:
+    """Which columns a leading ColumnTransformer drops. A subset of only those could not be fitted."""
+    listed, read = np.zeros((2, features.n_columns), bool)
+    if (first := _column_transformer(estimator)) is None:
+        return listed
+    for _, step, wanted in first.transformers:
+        positions = _positions(
+            wanted(features.native) if callable(wanted) else wanted, features.names, features.n_columns
+        )
+        listed[positions] = True
+        read[positions] |= step != "drop"
+    return ~read & (listed | (first.remainder == "drop"))
+
+
+def _column_transformer(estimator: Any) -> Any:
+    while hasattr(estimator, "steps"):
+        estimator = estimator.steps[0][1]
+    return estimator if hasattr(estimator, "transformers") else None
+
+
+def _positions(wanted: Any, names: list[Any] | None, n_columns: int) -> np.ndarray:
+    """The columns that a ColumnTransformer's entry asks for."""
+    if isinstance(wanted, slice):
+        by_name = isinstance(wanted.start or wanted.stop, str)
+        return np.arange(n_columns)[
+            pd.Index(names).slice_indexer(wanted.start, wanted.stop) if by_name else wanted
+        ]
+    listed = [wanted] if isinstance(wanted, str | int) else list(wanted)
+    if not (listed and isinstance(listed[0], str)):
+        return np.arange(n_columns)[listed]
+    position = {name: i for i, name in enumerate(names or ())}
+    if unknown := [name for name in listed if name not in position]:
+        raise ValueError(f"the ColumnTransformer names column {unknown[0]!r}, which X does not have")
+    return np.array([position[name] for name in listed])
 
 
 def refuse_unreadable_cells(estimator: Any, features: Features, target: Target) -> None:
@@ -63,17 +85,21 @@ def refuse_unreadable_cells(estimator: Any, features: Features, target: Target) 
     try:
         trial.fit(take(features.native, rows, columns), target.labels(target.values[rows]))
     except Exception as error:
-        kind, cause = type(estimator).__name__, str(error).splitlines()[0]
+        kind, cause = type(estimator).__name__, str(error).strip().partition("\n")[0]
         if gap is not None and "NaN" in cause:
-            raise ValueError(
-                f"{features.describe(gap[1])} has missing values (NaN), which {kind} does not accept. Put an "
-                "imputer before it in a pipeline, or use the built-in 'knn' or 'forest'"
-            ) from error
+            raise gap_error(features, gap[1], estimator) from error
         if text is not None and "string to float" in cause:
             raise ValueError(
-                f"{features.describe(text)} holds text, which {kind} does not accept ({cause}). Put an encoder "
-                "before it in a pipeline, or use the built-in 'knn' or 'forest'"
+                f"{features.describe(text)} holds text, which {kind} does not accept ({cause}). Put an "
+                "encoder before it in a pipeline, or use the built-in 'knn' or 'forest'"
             ) from error
+
+
+def gap_error(features: Features, column: int, estimator: Any) -> ValueError:
+    return ValueError(
+        f"{features.describe(column)} has missing values (NaN), which {type(estimator).__name__} does not "
+        "accept. Put an imputer before it in a pipeline, or use the built-in 'knn' or 'forest'"
+    )
 
 
 def append_rows(table: Any, parts: list[Any]) -> Any:
@@ -86,25 +112,32 @@ def append_rows(table: Any, parts: list[Any]) -> Any:
         return np.concatenate(
             [table.astype(object) if table.dtype.kind in "US" else table, *map(np.asarray, parts)]
         )
-    added = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
     if isinstance(table, pd.DataFrame):
+        added = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
         for column, dtype in enumerate(table.dtypes):
             if dtype.kind not in "iuf":
-                added[column] = _as_type(added[column], dtype)
+                added[column] = _like(table.iloc[:, column], added[column])
         return pd.concat([table, added.set_axis(table.columns, axis=1)], ignore_index=True)
+    import pyarrow
+
     frame = nw.from_native(table, eager_only=True)
-    numeric = [name for name, dtype in frame.schema.items() if dtype.is_numeric() or dtype == nw.Boolean]
-    frame = frame.with_columns(nw.col(numeric).cast(nw.Float64)) if numeric else frame
-    cells = {
-        name: [None if pd.isna(cell) else cell for cell in added[i]] for i, name in enumerate(frame.columns)
-    }
-    return nw.concat([frame, nw.from_dict(cells, frame.schema, backend=frame.implementation)]).to_native()
+    longer = pyarrow.Table.from_pandas(append_rows(frame.to_pandas(), parts), preserve_index=False)
+    others = [nw.col(name).cast(dtype) for name, dtype in frame.schema.items() if dtype in (nw.Date, nw.Enum)]
+    return nw.from_arrow(longer, backend=frame.implementation).with_columns(others).to_native()
 
 
-def _as_type(cells: pd.Series, dtype: Any) -> pd.Series:
-    if dtype.kind == "M":
-        moments = pd.to_datetime(cells, unit="s", utc=True)
-        return moments.dt.tz_convert(getattr(dtype, "tz", None))
-    if dtype.kind == "m":
-        return pd.to_timedelta(cells, unit="s")
-    return (cells > 0.5 if dtype.kind == "b" else cells).astype(dtype)
+def _like(original: pd.Series, cells: pd.Series) -> pd.Series:
+    """Undoes the encoding of `Features`, in which times are seconds."""
+    kind = pd.api.types.infer_dtype(original)
+    if kind.startswith("date") or kind == "period":
+        zone = next((getattr(cell, "tzinfo", None) for cell in original.dropna()), None)
+        cells = pd.to_datetime(cells.round(), unit="s", utc=True).dt.tz_convert(zone)
+        cells = cells.dt.date if kind == "date" else cells
+    elif kind.startswith("timedelta"):
+        cells = pd.to_timedelta(cells.round(), unit="s")
+    elif kind == "boolean":
+        cells = cells > 0.5
+    elif kind == "decimal":
+        step = next(iter(original.dropna()), Decimal(1))
+        cells = cells.map(lambda cell: Decimal(cell).quantize(step))
+    return cells.astype(original.dtype)

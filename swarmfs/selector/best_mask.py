@@ -4,18 +4,16 @@ from collections.abc import Sequence
 
 from swarmfs.scoring.sample import Sample
 from swarmfs.search.loop import SearchResult
-from swarmfs.search.seeds import derive
 from swarmfs.search.space import Space
+from swarmfs.seeds import derive
 from swarmfs.selector.objective import error_scale
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
 from swarmfs.selector.runner import Runner, Swarms
 
 
 def select_best_masks(runner: Runner, plan: Plan, samples: Sequence[Sample], space: Space) -> list[Selection]:
-    members, seeds = (
-        [(sample, sample.folds) for sample in samples],
-        [derive(sample.seed, 0) for sample in samples],
-    )
+    members = [(sample, sample.folds) for sample in samples]
+    seeds = [derive(sample.seed, 0) for sample in samples]
     swarms = Swarms(
         members, seeds, space, plan.algorithm, plan.budget, plan.size_penalty, callback=plan.callback
     )

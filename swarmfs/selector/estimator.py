@@ -1,22 +1,28 @@
 """The scikit-learn face: it validates, wires the parts together, and stores the results."""
 
 import warnings
+from collections.abc import Iterator
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import ClassifierTags, RegressorTags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from swarmfs.algorithms import resolve
 from swarmfs.algorithms.consensus import Consensus
+from swarmfs.scoring.batch import score_masks
 from swarmfs.scoring.builtin import BuiltInModel
 from swarmfs.scoring.features import Features, take
-from swarmfs.scoring.problem import Problem
+from swarmfs.scoring.metrics import BINARY_ONLY
+from swarmfs.scoring.problem import MODELS, Problem, read_task
 from swarmfs.scoring.responses import score_fitted
-from swarmfs.scoring.target import Target
+from swarmfs.scoring.sample import Sample
+from swarmfs.scoring.target import CLASSIFICATION, REGRESSION, Target
+from swarmfs.scoring.wrapped import gap_error
 from swarmfs.search.loop import Budget, Callback
 from swarmfs.selector.plan import Plan
 from swarmfs.selector.runner import open_runner
@@ -39,9 +45,10 @@ _CONSTRAINTS = ("n_features_to_select", "min_features", "max_features", "keep", 
 def _model_has(method: str) -> Any:
     def check(selector: "SwarmSelector") -> bool:
         model = getattr(selector, "estimator_", selector.estimator)
-        if isinstance(model, str | BuiltInModel):
-            return method == "predict_proba" and selector.task != "regression"
-        return hasattr(model, method) and not is_regressor(model)
+        has_it = (
+            method == "predict_proba" if isinstance(model, str | BuiltInModel) else hasattr(model, method)
+        )
+        return has_it and selector._known_task() != REGRESSION
 
     return check
 
@@ -108,6 +115,9 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
     n_evaluations_, n_iter_, backend_, classes_, n_features_in_, feature_names_in_
     """
 
+    # With metadata routing on, groups that are passed reach `fit` without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         estimator: Any = "knn",
@@ -171,6 +181,7 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
 
     def problem(self, X: Any, y: Any, groups: Any = None) -> Problem:
         """The data with the scoring-side parameters, checked."""
+        self._keep_splits()
         return Problem(X, y, groups, **{name: getattr(self, name) for name in _SCORING_SIDE})
 
     def plan(self) -> Plan:
@@ -189,45 +200,69 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Search. Rows with the same entry in `groups` are never split. Ctrl-C keeps the best so far."""
+        for name in [name for name in vars(self) if name.endswith("_")]:  # from an earlier fit
+            delattr(self, name)
         plan, problem = self.plan(), self.problem(X, y, groups)
+        validate_data(self, problem.features.native, skip_check_array=True)
         with open_runner(problem, self.get_params(deep=False), {"purpose": "fit"}) as runner:
             sample = problem.sample(runner.seed)
-            problem.splitter.warn_of_small_classes(sample.folds)
+            problem.warn_of_weak_folds(problem.splitter, sample.folds)
             ((_, selection),) = select(runner, plan, [sample])
-        validate_data(self, problem.features.native, skip_check_array=True)
-        self.front_, self.history_, self.size_curve_ = (
-            selection.front,
-            selection.history,
-            selection.size_curve,
-        )
+        if np.isnan(selection.score) and selection.stopped != "interrupted":
+            raise ValueError(f"scoring ({problem.metric.name}) gave NaN on some of the folds")
+        self.front_, self.history_ = selection.front, selection.history
         self.n_evaluations_, self.n_iter_ = selection.n_evaluations, len(selection.history)
-        self.stopped_, self.backend_ = selection.stopped, problem.engine.name
-        for name, value in (("ranking_", selection.ranking), ("classes_", problem.target.classes)):
-            vars(self).pop(name, None)  # from an earlier fit
-            if value is not None:
-                setattr(self, name, value)
-        self._metric, self._seed, self._problem = problem.metric, sample.seed, problem
+        self.size_curve_, self.stopped_, self.backend_ = (
+            selection.size_curve,
+            selection.stopped,
+            runner.backend,
+        )
+        if selection.ranking is not None:
+            self.ranking_ = selection.ranking
+        if problem.target.classes is not None:
+            self.classes_ = problem.target.classes
+        self._metric, self._names = problem.metric, problem.features.names
+        self._seed, self._problem = sample.seed, problem
+        self._takes_gaps = get_tags(self).input_tags.allow_nan or problem.features.find(np.isnan) is not None
         self._choose(selection.size, sample)
         if self.stopped_ == "interrupted":
             warnings.warn("The search was interrupted; the result is the best found so far.", stacklevel=2)
         return self
 
-    def adopt(self, size: int, X: Any = None, y: Any = None) -> Self:
+    def adopt(self, size: int, X: Any = None, y: Any = None, groups: Any = None) -> Self:
         """Select the subset `front_[size]` instead, without searching again.
 
-        The model is refitted on the training data. A pickle leaves that out, so a loaded copy needs `X` and `y`.
+        The model is refitted on the training data. A pickle leaves that out, so a loaded copy needs it again.
         """
         check_is_fitted(self)
         if size not in self.front_:
             raise ValueError(f"front_ has no subset of {size!r} columns; its sizes are {list(self.front_)}")
         if X is None and self._problem is None:
             raise ValueError("this selector was loaded without its training data: call adopt(size, X, y)")
-        problem = self._problem if X is None else self.problem(X, y)
-        validate_data(self, problem.features.native, skip_check_array=True, reset=False)
-        self._choose(size, problem.sample(self._seed))
+        problem = self._problem if X is None else self.problem(self._checked(X), y, groups)
+        sample, point = problem.sample(self._seed), self.front_[size]
+        if np.isnan(point.score):  # a search scores only as much of its front as is cheap
+            self.front_[size] = point._replace(score=float(score_masks(sample, point.mask[None])[0]))
+        self._choose(size, sample)
         return self
 
-    def _choose(self, size: int, sample: Any) -> None:
+    def set_params(self, **params: Any) -> Self:
+        """A model's name stands for its default settings, so `estimator__n_neighbors` works on "knn"."""
+        model = params.get("estimator", self.estimator)
+        if (
+            isinstance(model, str)
+            and model in MODELS
+            and any(key.startswith("estimator__") for key in params)
+        ):
+            params["estimator"] = MODELS[model]()
+        return super().set_params(**params)
+
+    def _keep_splits(self) -> None:
+        """A generator can be read only once, and neither copied nor pickled."""
+        if isinstance(self.cv, Iterator):
+            self.cv = list(self.cv)
+
+    def _choose(self, size: int, sample: Sample) -> None:
         self.support_, self.search_score_ = self.front_[size].mask.copy(), self.front_[size].score
         self.estimator_ = sample.problem.engine.fit(sample, np.flatnonzero(self.support_))
 
@@ -235,12 +270,24 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def _selected(self, X: Any) -> Any:
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        if not hasattr(X, "columns"):
-            X = Features(X).native
+        if not (hasattr(X, "columns") and self._takes_gaps):
+            features = Features(X)
+            X = features.native
+            if not self._takes_gaps and (cell := features.find(np.isnan)):
+                raise gap_error(features, cell[1], self.estimator)
         validate_data(self, X, skip_check_array=True, reset=False)
-        return take(X, columns=np.flatnonzero(self.support_))
+        # scikit-learn compares only names that are text.
+        names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+        if self._names and names != self._names and set(names) == set(self._names):
+            raise ValueError("X has the columns that `fit` saw, but in another order")
+        return X
+
+    def _selected(self, X: Any) -> Any:
+        selected = take(self._checked(X), columns=np.flatnonzero(self.support_))
+        # Whatever was fitted on an array's columns expects an array again.
+        return np.asarray(selected) if self._names is None and hasattr(selected, "columns") else selected
 
     def transform(self, X: Any) -> Any:
         """The selected columns, untouched. A data frame stays a data frame, with its names and types."""
@@ -268,10 +315,12 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A client is a live connection, and the training data are not ours to write down."""
+        self._keep_splits()
         state = {**super().__getstate__(), "client": None}
         return state | {"_problem": None} if "_problem" in state else state
 
     def __sklearn_clone__(self) -> Self:
+        self._keep_splits()
         parameters = self.get_params(deep=False)
         shared = {name: parameters.pop(name) for name in ("client", "callback")}
         copy = type(self)(**{name: clone(value, safe=False) for name, value in parameters.items()}, **shared)
@@ -280,12 +329,31 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
                 setattr(copy, name, clone(getattr(self, name), safe=False))
         return copy
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
+
+    def _known_task(self) -> str:
+        """As fitted, else as far as the settings tell. Bad settings are for `fit` to report."""
+        if self.__sklearn_is_fitted__():
+            return CLASSIFICATION if hasattr(self, "classes_") else REGRESSION
+        try:
+            return read_task(self.task, self.estimator, self.scoring, self.resample)[0]
+        except (ValueError, TypeError):
+            return "auto"
+
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags, task = super().__sklearn_tags__(), self._known_task()
         tags.target_tags.required = True
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        # Scorers such as roc_auc ask for probabilities only from a classifier.
-        if hasattr(self, "estimator_"):
-            tags.estimator_type = "classifier" if hasattr(self, "classes_") else "regressor"
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        if hasattr(self.estimator, "fit") and hasattr(self.estimator, "__sklearn_tags__"):
+            own = self.estimator.__sklearn_tags__().input_tags
+            tags.input_tags.sparse = own.sparse
+            # A pipeline does not say whether its steps fill gaps.
+            tags.input_tags.allow_nan = own.allow_nan or hasattr(self.estimator, "steps")
+        # scikit-learn stratifies folds, and reads probabilities rightly, only for a classifier.
+        tags.estimator_type = {CLASSIFICATION: "classifier", REGRESSION: "regressor"}.get(task)
+        binary = isinstance(self.scoring, str) and self.scoring in BINARY_ONLY
+        tags.classifier_tags = ClassifierTags(poor_score=True, multi_class=not binary)
+        tags.regressor_tags = RegressorTags(poor_score=True)
         return tags

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmfs.scoring.sample import Sample
+from swarmfs.scoring.wrapped import unread_columns
 from swarmfs.search.loop import Budget, Callback
 from swarmfs.search.space import Space
 
@@ -21,8 +22,12 @@ class Plan:
     callback: Callback | None = None
 
     def space(self, sample: Sample) -> Space:
-        features = sample.problem.features
-        unusable = sample.preparation.constant
+        features, unusable = sample.problem.features, sample.preparation.constant.copy()
+        if sample.problem.engine.in_place:
+            # An estimator object sees the gaps unfilled, and they may be all that a column has to say.
+            gaps = features.count_gaps(sample.rows, np.flatnonzero(unusable))
+            unusable[unusable] = (gaps == 0) | (gaps == len(sample.rows))
+            unusable |= unread_columns(sample.problem.model, features)
         return Space.build(features.n_columns, names=features.names, unusable=unusable, **self.constraints)
 
 
