@@ -3,6 +3,7 @@
 `selector` is a fitted `SwarmSelector`, and `report` comes from `nested_evaluate`.
 """
 
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,8 @@ __all__ = ["compared_convergence", "confusion", "convergence", "frequency", "hel
 
 SIZE = (4.8, 3.2)  # inches
 _BLUE, _PALE, _GREY, _ORANGE, _INK = "#1f63a8", "#b9cfe6", "#77828e", "#c9560c", "#1c2733"
-_LONGEST_LABEL, _MOST_CLASSES = 26, 20
+_LONGEST_LABEL, _LABEL_WIDTH = 26, 30  # characters of a name, and in a line of an axis title
+_MOST_CLASSES = 20
 
 
 def _axes(ax: "Axes | None") -> "Axes":
@@ -63,7 +65,7 @@ def held_out(report: Any, ax: "Axes | None" = None) -> "Axes":
             ha=side, va="center", color=_BLUE, weight="bold",
         )  # fmt: skip
     _label_ticks(ax.xaxis, ["All columns", "Selected columns"])
-    ax.set(xlim=(-0.5, 1.5), ylabel=f"Held-out {score_name(report.scoring)}")
+    ax.set(xlim=(-0.5, 1.5), ylabel=fill(f"Held-out {score_name(report.scoring)}", _LABEL_WIDTH))
     if len(lines) > 1:
         _legend(ax, [mean, lines[0]], ["Mean", "One fold"])
     return ax
@@ -97,7 +99,9 @@ def score_by_size(selector: Any, ax: "Axes | None" = None) -> "Axes":
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
         _whole_numbers(ax.xaxis)
-    ax.set(xlabel="Number of columns", ylabel=capitalised(score_name(selector._metric.name)))
+    ax.set(
+        xlabel="Number of columns", ylabel=fill(capitalised(score_name(selector._metric.name)), _LABEL_WIDTH)
+    )
     _legend(ax)
     return ax
 
@@ -112,7 +116,8 @@ def frequency(report: Any, selector: Any = None, ax: "Axes | None" = None, *, to
 
     ax, shares = _axes(ax), report.frequency
     final = np.ones(len(shares), bool) if selector is None else selector.get_support()
-    shown = [column for column in np.lexsort((~final, -shares))[:top] if shares[column]]
+    ranking = getattr(selector, "ranking_", np.arange(len(shares)))
+    shown = [column for column in np.lexsort((ranking, ~final, -shares))[:top] if shares[column]]
     ax.barh(range(len(shown)), shares[shown], height=0.7, color=np.where(final[shown], _BLUE, _PALE))
     names = report.feature_names or [f"x{column}" for column in range(len(shares))]
     _label_ticks(ax.yaxis, [names[column] for column in shown], fontsize="small")
@@ -174,8 +179,9 @@ def compared_convergence(comparison: Any, dataset: str | None = None, ax: "Axes 
     ax, lines = _axes(ax), []
     for i, algorithm in enumerate(comparison.algorithms):
         curve = comparison.runs[dataset, algorithm].curves.mean(axis=0)
-        style = {"color": f"C{i}", "linestyle": ("-", "--", "-.")[i % 3]}  # told apart in grey print too
-        lines += ax.plot(curve, **({"color": _GREY, "linestyle": ":"} if algorithm == "random" else style))
+        # Dashes tell the lines apart in grey print too.
+        colour, dashes = (_GREY, ":") if algorithm == "random" else (f"C{i}", ("-", "--", "-.")[i % 3])
+        lines += ax.plot(curve, color=colour, linestyle=dashes)
     ax.set(xlabel="Generation", ylabel=f"Best cost, mean of {counted(len(comparison.seeds), 'run')}")
     ax.set_title(_literal(dataset), parse_math=False, usetex=False)
     _whole_numbers(ax.xaxis)

@@ -77,14 +77,17 @@ def test_undefined_figures_are_null(swarmfs, data):
     assert result["held_out_std"] is result["stability"] is result["columns"][0]["frequency"] is None
 
 
-def test_positive_decides_which_class_sensitivity_is_about(swarmfs, data):
-    arguments = ("select", data, *QUICK, "--outer-cv", 2, "--json")
-    usual, turned = swarmfs(*arguments).json, swarmfs(*arguments, "--positive", "ill").json
-    assert (usual["positive_class"], turned["positive_class"]) == ("well", "ill")
-    assert turned["outer_folds"]["classes"] == ["well", "ill"]
-    well, ill = turned["outer_folds"]["confusion"]
-    assert (sum(well), sum(ill)) == (40, 20)
-    assert (turned["sensitivity"], turned["specificity"]) == (ill[1] / 20, well[0] / 40)
+@pytest.mark.parametrize(("ill", "well", "usual"), [("ill", "well", "well"), (0, 1, 1), (2, 1, 1), (1, 2, 1)])
+def test_sensitivity_is_about_the_class_that_is_named(swarmfs, tmp_path, ill, well, usual):
+    path = save(patients().assign(status=[ill, well, well] * 20), tmp_path / "labelled.csv")
+    for flags_given, positive in (([], usual), (["--positive", ill], ill)):
+        run = swarmfs("select", path, *QUICK, "--outer-cv", 2, "--json", *flags_given)
+        classes, confusion = (run.json["outer_folds"][key] for key in ("classes", "confusion"))
+        assert dict(zip(classes, map(sum, confusion), strict=True)) == {ill: 20, well: 40}
+        recalls, place = np.diag(confusion) / np.sum(confusion, axis=1), classes.index(positive)
+        assert recalls[0] != recalls[1] and run.json["positive_class"] == positive
+        assert (run.json["sensitivity"], run.json["specificity"]) == (recalls[place], recalls[1 - place])
+        assert f"{recalls[place]:.3f} (share of '{positive}'" in run.err
 
 
 def test_every_parameter_has_a_flag():

@@ -25,7 +25,7 @@ OFFLINE = [
         (
             ["--outer-cv", 3, "--seed", 4],
             ["60 samples and 24 features", "seed 4", "consensus", "balanced accuracy", "k = 5",
-             "in stratified 5-fold", "with stratified 3-fold", "weight of 0.01", "'well' as the positive"],
+             "by stratified 5-fold", "with stratified 3-fold", "weight of 0.01", "'well' as the positive"],
             ["SMOTE", "Missing", "forest", "limited", "one-hot"],
         ),
         (
@@ -38,11 +38,12 @@ OFFLINE = [
         ),
         (
             ["--cv", "loo", "--outer-cv", 0.25, "--max-features", 0.5, "--keep", "f1",
-             "--weights", "distance"],
+             "--weights", "distance", "--algorithm", "bpso"],
             ["in leave-one-out", "hold-out of 25%", "at most 50% of the features", "included 'f1'",
              "inverse-distance"],
             ["5-fold", "standard deviation", "stability"],
         ),
+        (["--cv", "loo", "--no-held-out"], ["by stratified 5-fold"], ["leave-one-out"]),
     ],
 )  # fmt: skip
 def test_the_methods_follow_the_settings(swarmfs, data, arguments, said, unsaid):
@@ -57,7 +58,7 @@ def test_a_regression_report_speaks_of_no_classes(swarmfs, tmp_path):
     path = save(frame, tmp_path / "doses.csv")
     result = swarmfs("select", path, *QUICK, "--group", "site", "--json", "--out", tmp_path / "out").json
     assert (result["task"], result["n_classes"], result["sensitivity"]) == ("regression", None, None)
-    for words in ("regressor", "in leave-one-group-out", "same 'site'", "Missing values (1)", "one-hot"):
+    for words in ("regressor", "with leave-one-group-out", "same 'site'", "Missing values (1)", "one-hot"):
         assert words in result["methods"]
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "held-out R²" in page and page.count("<img") == 4

@@ -14,7 +14,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's own, and return its exit code."""
     with console.opened():
         try:
-            args = build_parser().parse_args(arguments)
+            parser = build_parser()
+            args = parser.parse_args(arguments)
+            if args.command is None:
+                console.note(*parser.format_help().splitlines())
+                return console.BAD_FLAGS
             return _load(args.command, owns_process=arguments is None).run(args)
         except KeyboardInterrupt:
             return console.interrupted()

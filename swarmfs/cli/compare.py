@@ -1,6 +1,7 @@
 """`swarmfs compare`."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from swarmfs.selector.estimator import SwarmSelector
 
 _FORMAT, _VERSION = "swarmfs comparison", 1
 _TABLES = {"markdown": Comparison.to_markdown, "csv": Comparison.to_csv, "latex": Comparison.to_latex}
-_TEXT_FILES = {
+_TEXT_FILES: dict[str, Callable[[Comparison], str]] = {
     "comparison.md": Comparison.to_markdown,
     "comparison.csv": Comparison.to_csv,
     "comparison.tex": Comparison.to_latex,

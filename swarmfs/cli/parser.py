@@ -26,7 +26,7 @@ def build_parser() -> ArgumentParser:
         epilog="Try: swarmfs select --example --out results",
     )
     parser.add_argument("--version", action="version", version=f"swarmfs {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, operands: str, summary: str) -> ArgumentParser:
         usage, sentence = f"%(prog)s {operands}[flags]", f"{summary[0].upper()}{summary[1:]}."

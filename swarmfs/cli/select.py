@@ -1,6 +1,7 @@
 """`swarmfs select`."""
 
 import sys
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 
@@ -38,6 +39,7 @@ def run(args: Namespace) -> int:
         inputs.tell(args, f"Resuming from {saving.path}.")
 
     results = sys.stderr if args.json else sys.stdout
+    warnings.filterwarnings("ignore", "The search was interrupted")  # the result itself says so
     with open_client(args, backend) as client:
         selector.set_params(client=client, checkpoint=saving.path).fit(table.X, y, table.groups)
         findings = Findings(table, selector, scoring, outer_cv, args.preset, *inputs.facts_and_doubts(table))
@@ -86,6 +88,6 @@ def _evaluate(findings: Findings, y: np.ndarray, classes: np.ndarray | None) -> 
         findings.held_out_status, findings.held_out_error = "failed", console.explain(error)
         console.note(f"error: the held-out evaluation failed: {findings.held_out_error}")
         return
-    classes = report.classes if classes is None else classes
+    findings.positive, classes = (report.positive, report.classes) if classes is None else (1, classes)
     findings.report = replace(report, feature_names=table.feature_names, classes=classes)
     findings.held_out_status = "done"

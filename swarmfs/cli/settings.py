@@ -52,7 +52,8 @@ def _model(args: Namespace, name: str) -> Any:
 
 def _positions(patterns: list[str], table: Table, flag: str) -> list[int]:
     """Positions, because a sparse matrix has no names."""
-    names, positions = table.feature_names, []
+    names = table.feature_names
+    positions: list[int] = []
     others = {entry["column"]: f"it was left out ({entry['reason']})" for entry in table.summary["left_out"]}
     others |= {table.target_name: "it is the target", table.group_name: "it holds the groups"}
     for pattern in patterns:

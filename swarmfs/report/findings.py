@@ -16,6 +16,15 @@ class Column(NamedTuple):
     frequency: float | None  # the share of outer folds that selected it too
 
 
+class Rates(NamedTuple):
+    """Held-out results for two classes."""
+
+    positive: Any
+    negative: Any
+    sensitivity: float
+    specificity: float
+
+
 @dataclass
 class Findings:
     table: Table
@@ -28,6 +37,7 @@ class Findings:
     report: NestedReport | None = None
     held_out_status: Literal["done", "skipped", "interrupted", "failed"] = "skipped"
     held_out_error: str | None = None
+    positive: int | None = None  # with two classes, the positive one's place in `report.classes`
 
     @property
     def is_complete(self) -> bool:
@@ -44,6 +54,14 @@ class Findings:
 
     def names(self, positions: Any) -> list[str]:
         return [self.table.feature_names[position] for position in positions]
+
+    @property
+    def rates(self) -> Rates | None:
+        report = self.report
+        if report is None or report.classes is None or report.recalls is None or self.positive is None:
+            return None
+        order = [self.positive, 1 - self.positive]
+        return Rates(*report.classes[order].tolist(), *report.recalls[order].tolist())
 
     @property
     def has_frequencies(self) -> bool:

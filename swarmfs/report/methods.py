@@ -24,6 +24,7 @@ _ALGORITHMS = {
     "nsga2": "the NSGA-II algorithm",
     "random": "random search",
 }
+_CONSENSUS_FOLDS = 5  # what consensus takes in place of leave-one-out
 _LIBRARIES = {"sklearn": "scikit-learn's ", "cuml": "cuML's "}
 
 
@@ -55,8 +56,8 @@ def _search(findings: Findings) -> list[str]:
     if not selector.size_curve_:  # few columns: it scored subsets directly
         return [f"{start} its consensus search."]
     return [
-        f"{start} its consensus search, in which several swarms rank the features on different parts of the "
-        "samples, and the combined ranking is cut at a size chosen on samples that each swarm did not see."
+        f"{start} its consensus search, in which several swarms rank the features on training samples, and "
+        "the combined ranking is cut at a size chosen on the samples that each swarm did not see."
     ]
 
 
@@ -76,16 +77,21 @@ def _model(findings: Findings) -> str:
         per_split != "auto" and f"features tried at each split: {per_split}",
         model.class_weight and "balanced class weights",
     ]
-    return f"{library}random forest {kind} ({', '.join(filter(None, settings))})"
+    return f"{library}random forest {kind} ({', '.join(setting for setting in settings if setting)})"
+
+
+def _leaves_one_out(findings: Findings, cv: Any) -> bool:
+    """`Splitter` does so too if there are no more samples, or groups, than folds."""
+    facts = findings.table.summary
+    return bool(cv == "loo" or (facts["n_groups"] or facts["n_rows"]) <= cv)
 
 
 def _splits(findings: Findings, cv: Any) -> str:
-    """What `Splitter` makes of `cv`: with no more samples or groups than folds, it leaves one out."""
     facts = findings.table.summary
     stratified = "stratified " if findings.n_classes else ""
     if isinstance(cv, float):
         return f"one {stratified}hold-out of {100 * cv:g}% of the {'groups' if facts['group'] else 'samples'}"
-    if cv == "loo" or (facts["n_groups"] or facts["n_rows"]) <= cv:
+    if _leaves_one_out(findings, cv):
         return f"leave-one-{'group-' if facts['group'] else ''}out cross-validation"
     if facts["classes"] and max(entry["rows"] for entry in facts["classes"]) < cv:
         stratified = ""
@@ -94,16 +100,17 @@ def _splits(findings: Findings, cv: Any) -> str:
 
 def _judging(findings: Findings) -> list[str]:
     selector, facts = findings.selector, findings.table.summary
-    penalty = selector.size_penalty
-    sentences = [
-        f"Subsets were judged by the {score_name(findings.scoring)} of {_model(findings)} in "
-        f"{_splits(findings, selector.cv)}, with "
-        + (
-            f"a weight of {penalty:g} on the share of features selected."
-            if penalty
-            else "no penalty on size."
-        )
-    ]
+    judged = f"Subsets were judged by the {score_name(findings.scoring)} of {_model(findings)}"
+    penalty = f"a weight of {selector.size_penalty:g} on the share of features selected"
+    penalty = penalty if selector.size_penalty else "no penalty on size"
+    sentences = [f"{judged} in {_splits(findings, selector.cv)}, with {penalty}."]
+    if selector.size_curve_:
+        cv = _CONSENSUS_FOLDS if _leaves_one_out(findings, selector.cv) else selector.cv
+        sentences = [
+            f"The samples were divided for this by {_splits(findings, cv)}, and the size was chosen with "
+            f"{penalty}.",
+            f"{judged}, which each swarm validated within its own training samples.",
+        ]
     if facts["group"]:
         sentences.append(f"Samples with the same {quoted(facts['group'])} were never split between folds.")
     if facts["n_missing_cells"]:
@@ -168,10 +175,10 @@ def _held_out(findings: Findings) -> list[str]:
         f"The held-out {score_name(report.scoring)} was {figure(report.score)}{spread}, against "
         f"{figure(report.baseline_score)} for the same model on all features.",
     ]
-    if report.classes is not None and report.sensitivity is not None and report.specificity is not None:
+    if rates := findings.rates:
         sentences.append(
-            f"With {quoted(report.classes[1])} as the positive class, sensitivity was "
-            f"{figure(report.sensitivity)} and specificity {figure(report.specificity)}."
+            f"With {quoted(rates.positive)} as the positive class, sensitivity was "
+            f"{figure(rates.sensitivity)} and specificity {figure(rates.specificity)}."
         )
     if findings.has_frequencies:
         sentences.append(f"The selection's stability (Nogueira's index) was {figure(report.stability)}.")

@@ -61,10 +61,10 @@ def _tiles(findings: Findings) -> Iterator[Tile]:
     spread = f", s.d. {figure(report.std)}" if len(report.scores) > 1 else ""
     yield Tile("Selected columns", figure(report.score), f"held-out {name}{spread}")
     yield Tile("All columns", figure(report.baseline_score), "same model, same rows")
-    if report.classes is not None and report.sensitivity is not None and report.specificity is not None:
-        negative, positive = map(quoted, report.classes)
-        yield Tile("Sensitivity", figure(report.sensitivity), f"share of {positive} recognised")
-        yield Tile("Specificity", figure(report.specificity), f"share of {negative} recognised")
+    if rates := findings.rates:
+        negative, positive = quoted(rates.negative), quoted(rates.positive)
+        yield Tile("Sensitivity", figure(rates.sensitivity), f"share of {positive} recognised")
+        yield Tile("Specificity", figure(rates.specificity), f"share of {negative} recognised")
 
 
 def _plot(title: str, caption: str, plot: Callable[..., Any], *subjects: Any) -> Plot:
@@ -89,19 +89,20 @@ def _plots(findings: Findings) -> Iterator[Plot]:
 
     if report is not None and findings.has_frequencies:
         caption = (
+            "The columns chosen most often. "
             f"The selection was repeated on {len(report.masks):,} overlapping parts of the rows. Its "
             f"stability is {figure(report.stability)}, where 1 means always the same columns and 0 means "
             "chance. Columns that carry the same information can stand in for each other."
         )
-        yield _plot("Are the same columns chosen each time?", caption, plots.frequency, report, selector)
+        yield _plot("Which columns keep coming up?", caption, plots.frequency, report, selector)
     if report is not None and report.confusion is not None:
         caption = (
             f"The confusion matrix: {report.confusion.trace():,} of {report.confusion.sum():,} held-out rows "
             "were classified correctly, and lie on the diagonal."
         )
-        if report.sensitivity is not None and report.specificity is not None:
+        if rates := findings.rates:
             caption += (
-                f" Sensitivity is {figure(report.sensitivity)} and specificity {figure(report.specificity)}."
+                f" Sensitivity is {figure(rates.sensitivity)} and specificity {figure(rates.specificity)}."
             )
         yield _plot("Where are the mistakes?", caption, plots.confusion, report)
 

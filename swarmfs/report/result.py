@@ -59,7 +59,7 @@ def build_result(findings: Findings) -> dict[str, Any]:
     def held_out(name: str) -> Any:
         return None if report is None else getattr(report, name)
 
-    has_two_classes = report is not None and findings.n_classes == 2
+    rates = findings.rates
     return {
         "format": FORMAT,
         "format_version": VERSION,
@@ -77,9 +77,9 @@ def build_result(findings: Findings) -> dict[str, Any]:
         "held_out_std": held_out("std"),
         "baseline_score": held_out("baseline_score"),
         "verdict": held_out("verdict"),
-        "sensitivity": held_out("sensitivity"),
-        "specificity": held_out("specificity"),
-        "positive_class": held_out("classes")[1] if has_two_classes else None,
+        "sensitivity": rates and rates.sensitivity,
+        "specificity": rates and rates.specificity,
+        "positive_class": rates and rates.positive,
         "stability": held_out("stability"),
         "held_out_status": findings.held_out_status,
         "held_out_error": findings.held_out_error,

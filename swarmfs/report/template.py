@@ -17,6 +17,7 @@ p, ul { margin: .6rem 0; }
 .tiles { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr));
   margin: 1rem 0; }
 .tile b { display: block; font-size: 1.9rem; line-height: 1.25; }
+.tile span { display: block; line-height: 1.35; }
 .tile:first-child { border-color: #1f63a8; box-shadow: inset 0 0 0 1px #1f63a8; }
 .tile:first-child b { color: #1f63a8; }
 .plots { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); }
@@ -31,6 +32,7 @@ tbody tr:last-child td { border: 0; }
   background: #e9edf2; }
 .bar i { display: block; height: 100%; background: #1f63a8; }
 summary { cursor: pointer; color: #1f63a8; padding: .5rem; }
+@media (max-width: 30rem) { .tile, td { font-size: .9rem; } .card, figure, .tile { padding: .7rem; } }
 #methods { user-select: all; }
 footer { margin-top: 2rem; }
 @media print { body { background: none; } figure, .tile, tr { break-inside: avoid; }

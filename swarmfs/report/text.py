@@ -33,10 +33,10 @@ def held_out_lines(findings: Findings) -> list[str]:
         ("Selected columns", figure(report.score) + spread),
         ("All columns", figure(report.baseline_score)),
     ]
-    if report.classes is not None and report.sensitivity is not None and report.specificity is not None:
-        negative, positive = map(quoted, report.classes)
-        rows.append(("Sensitivity", f"{figure(report.sensitivity)} (share of {positive} recognised)"))
-        rows.append(("Specificity", f"{figure(report.specificity)} (share of {negative} recognised)"))
+    if rates := findings.rates:
+        negative, positive = quoted(rates.negative), quoted(rates.positive)
+        rows.append(("Sensitivity", f"{figure(rates.sensitivity)} (share of {positive} recognised)"))
+        rows.append(("Specificity", f"{figure(rates.specificity)} (share of {negative} recognised)"))
     if findings.has_frequencies:
         rows.append(
             ("Stability", f"{figure(report.stability)} (1: the same columns in every fold; 0: chance)")
