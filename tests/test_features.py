@@ -11,7 +11,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
 from swarmfs import KNN, Forest, SubsetScorer, SwarmSelector
+from swarmfs.kernels.packing import pack
+from swarmfs.scoring.batch import BatchScorer
 from swarmfs.scoring.features import Features
+from swarmfs.scoring.folds import Folds
+from swarmfs.scoring.sparse_neighbours import SparseNeighbours
 from swarmfs.scoring.target import read_target
 from tests.tables import QUICK, classes, cross_validated, patients, some_masks
 
@@ -175,7 +179,35 @@ def test_a_subset_too_large_to_make_dense_is_refused(windowed, monkeypatch):
     monkeypatch.setattr("swarmfs.scoring.sparse_windows.WINDOW_CELLS", 800)
     X, y, _ = sparse_table()
     with pytest.raises(MemoryError, match="max_features to 10"):
-        SubsetScorer(sparse.csr_array(X), y)(np.ones(30, bool))
+        SubsetScorer(sparse.csr_array(X), y, "forest")(np.ones(30, bool))
+
+
+def test_knn_never_makes_a_large_subset_dense(windowed, monkeypatch):
+    X, y, masks = sparse_table()
+    for module in ("sparse_windows", "sparse_neighbours"):
+        monkeypatch.setattr(f"swarmfs.scoring.{module}.WINDOW_CELLS", 80)
+    assert_array_equal(SubsetScorer(sparse.csr_array(X), y)(masks), SubsetScorer(X, y)(masks))
+
+
+@pytest.mark.filterwarnings("ignore:Some classes")
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "neg_mean_squared_error"])
+def test_the_sparse_kernel_breaks_ties_as_the_dense_ones_do(centred, weights, scoring, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.integers(-1, 3, (600, 40)) * (rng.random((600, 40)) < 0.1))
+    y = rng.normal(size=600) if "error" in scoring else rng.integers(0, 3, 600)
+    if not centred:
+        monkeypatch.setattr("swarmfs.scoring.preparation.DENSE_CELLS", 0)
+    problem = SwarmSelector(KNN(weights=weights), scoring=scoring, backend="numba").problem(X, y)
+    whole, part = problem.sample(0), problem.sample(1, np.arange(100))
+    too_few = Folds(part.rows, [np.arange(50), np.arange(50, 60)], [np.arange(97, 100), np.arange(70)])
+    scorer = BatchScorer([(whole, whole.folds), (part, part.folds), (part, too_few)])
+    bits, scores = pack(np.array([[*some_masks(40), np.arange(40) < 3]] * 3)), []
+    for pays in (False, True):
+        monkeypatch.setattr(SparseNeighbours, "pays", lambda *_, pays=pays: pays)
+        scores.append(scorer.on_host(bits))
+    assert_array_equal(*scores)
 
 
 def test_the_users_table_is_never_written_to():

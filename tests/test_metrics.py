@@ -53,7 +53,7 @@ def test_without_a_label_1_the_last_class_is_positive(labels):
 def test_every_formula_on_many_classes(weights):
     X, y = classes(shares=(0.4, 0.3, 0.2, 0.1))
     names = [name for name in FOR_CLASSES if name not in BINARY_ONLY]
-    assert_as_sklearn([*names, "roc_auc_ovo"], X, y * 3 - 4, weights)
+    assert_as_sklearn([*names, "top_k_accuracy"], X, y * 3 - 4, weights)
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:Some classes")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from swarmfs.kernels.device import Array
 from swarmfs.kernels.jobs import Jobs
@@ -148,7 +149,8 @@ class BatchScorer:
         outputs = outputs.reshape(*bits.shape[:2], -1, *outputs.shape[4:])
         if self._measure is not None:
             return self._measure(outputs)
-        return self.device.put(self._replay(self.device.get(outputs), self.device.get(bits)))
+        with config_context(assume_finite=True, skip_parameter_validation=True):  # checks are half the cost
+            return self.device.put(self._replay(self.device.get(outputs), self.device.get(bits)))
 
     def _replay(self, outputs: np.ndarray, bits: np.ndarray) -> np.ndarray:
         """A scorer that we have no formula for gets the kernel's predictions, not a refit."""

@@ -21,7 +21,10 @@ def blocks(n_items: int, cells_per_item: int) -> Iterator[slice]:
 def take(table: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Any:
     """Rows and columns by position, in the table's own type."""
     if isinstance(table, np.ndarray) and rows is not None and columns is not None:
-        return table[np.ix_(rows, columns)]
+        # Two plain gathers beat one by both axes, if the first leaves little.
+        if len(rows) * table.shape[1] < len(table) * len(columns):
+            return table[rows].take(columns, axis=1)
+        return (table.take(columns, axis=1) if table.flags.c_contiguous else table[:, columns])[rows]
     if isinstance(table, pd.DataFrame):
         return table.iloc[slice(None) if rows is None else rows, slice(None) if columns is None else columns]
     frame = nw.from_native(table, eager_only=True, pass_through=True)

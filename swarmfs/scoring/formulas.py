@@ -5,6 +5,8 @@ each fold, [swarms, particles, folds]. Sums go through `Truth.total`, so that de
 """
 
 from collections.abc import Callable
+from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -55,27 +57,43 @@ def matthews(labels: Array, truth: Truth) -> Array:
     return _ratio(agreement, truth.xp.sqrt(spread))
 
 
-def _area_under_roc(confidence: Array, positive: Array, truth: Truth) -> Array:
-    """The Mann-Whitney statistic, as the mean of the two ways to break all ties."""
-    xp = truth.xp
+def _area_under_roc(confidence: Array, positive: Array, live: Array, xp: Any) -> Array:
+    """The Mann-Whitney statistic over the `live` rows, as the mean of the two ways to break all ties."""
     raw = (confidence + 0.0).view(np.int64)  # adding 0 turns -0.0 into 0.0
     keys = xp.where(raw < 0, raw ^ (2**63 - 1), raw) & -2  # in the floats' order, with a spare last bit
-    positive, places, rank_sum = positive & truth.live, xp.arange(keys.shape[-1]), 0
+    positive, places, rank_sum = positive & live, xp.arange(keys.shape[-1]), 0
     for flag in (1, 0):
-        ordered = xp.sort(xp.where(truth.live, keys | (positive == bool(flag)), 2**63 - 1 - flag), axis=-1)
+        ordered = xp.sort(xp.where(live, keys | (positive == bool(flag)), 2**63 - 1 - flag), axis=-1)
         rank_sum += (((ordered & 1) == flag) * places).sum(axis=-1)
     n_positive = positive.sum(axis=-1)
-    return _ratio((rank_sum - n_positive * (n_positive - 1)) / 2, n_positive * (truth.sizes - n_positive))
+    n_pairs = n_positive * (live.sum(axis=-1) - n_positive)
+    return _ratio((rank_sum - n_positive * (n_positive - 1)) / 2, n_pairs)
 
 
 def roc_auc(confidence: Array, truth: Truth, weighted: bool = False) -> Array:
     """Of each class against the rest, averaged over the classes present."""
-    by_fold = truth.by_fold(confidence)
+    by_fold, xp = truth.by_fold(confidence), truth.xp
     if truth.n_classes == 2:
-        return _area_under_roc(by_fold[..., 1], truth.expected == 1, truth)
-    areas = [_area_under_roc(by_fold[..., c], truth.expected == c, truth) for c in range(truth.n_classes)]
+        return _area_under_roc(by_fold[..., 1], truth.expected == 1, truth.live, xp)
+    areas = [
+        _area_under_roc(by_fold[..., c], truth.expected == c, truth.live, xp) for c in range(truth.n_classes)
+    ]
     weights = truth.support if weighted else truth.support > 0
-    return _ratio(truth.total(truth.xp.stack(areas, axis=-1) * weights), weights.sum(axis=-1))
+    return _ratio(truth.total(xp.stack(areas, axis=-1) * weights), weights.sum(axis=-1))
+
+
+def roc_auc_of_pairs(confidence: Array, truth: Truth, weighted: bool = False) -> Array:
+    """Of each class against each other one, averaged over the pairs present."""
+    if truth.n_classes == 2:
+        return roc_auc(confidence, truth)
+    by_fold, total, total_weight = truth.by_fold(confidence), 0, 0
+    for own, other in permutations(range(truth.n_classes), 2):
+        positive, sizes = truth.expected == own, (truth.support[..., own], truth.support[..., other])
+        live = truth.live & (positive | (truth.expected == other))
+        weight = (sizes[0] * sizes[1] > 0) * (sizes[0] + sizes[1] if weighted else 1.0)
+        total += weight * _area_under_roc(by_fold[..., own], positive, live, truth.xp)
+        total_weight += weight
+    return _ratio(total, total_weight)
 
 
 def average_precision(confidence: Array, truth: Truth, positive: int) -> Array:

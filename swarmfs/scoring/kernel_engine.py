@@ -14,6 +14,7 @@ from swarmfs.kernels.memory import describe_bytes
 from swarmfs.scoring.builtin import BuiltInModel
 from swarmfs.scoring.engine import Engine
 from swarmfs.scoring.fitted import KernelEstimator, PreparedEstimator, training_set
+from swarmfs.scoring.knn import KNN
 from swarmfs.scoring.resampling import with_seed
 from swarmfs.scoring.sample import Sample
 from swarmfs.scoring.sparse_windows import WINDOW_CELLS, SparseWindows
@@ -27,8 +28,16 @@ class KernelEngine(Engine):
         self.model, self.device, self.name, self.excludes = model, device, device.name, model.excludes
 
     def load(self, stack: Stack) -> Model:
-        if sparse.issparse(stack.blocks[0].values):
-            return SparseWindows(self.model, self.device, stack)
+        windowed = sparse.issparse(stack.blocks[0].values)
+        dense = SparseWindows(self.model, self.device, stack) if windowed else self._load_whole(stack)
+        on_host = windowed or self.name != "cuda"  # a GPU is not kept waiting for a table that it holds
+        if isinstance(self.model, KNN) and stack.problem.features.is_sparse and on_host:
+            from swarmfs.scoring.sparse_neighbours import SparseNeighbours
+
+            return SparseNeighbours(dense, self.model, self.device, stack)
+        return dense
+
+    def _load_whole(self, stack: Stack) -> Model:
         encoded = _join([self.model.encode(block.values, block.sample.values) for block in stack.blocks])
         if self.name == "cuda" and encoded.nbytes > (free := self.device.free_bytes()):
             raise MemoryError(
@@ -46,12 +55,17 @@ class KernelEngine(Engine):
         if sparse.issparse(values) and values.shape[0] * values.shape[1] > WINDOW_CELLS:
             estimator = with_seed(self.model.in_sklearn(classes), sample.model_seed).fit(values.T, targets)
             return PreparedEstimator(preparation, estimator, classes, True)
-        learned_from = (
-            sample.values[sample.preparation.expand(columns)] if sample.problem.resampler else values
+        values = learned_from = _dense(values)
+        if sample.problem.resampler:
+            learned_from = _dense(sample.values[sample.preparation.expand(columns)])
+        kernels = KernelEstimator(
+            self.model, values, learned_from, targets, classes, sample.model_seed, self.device
         )
-        dense = [part.toarray() if sparse.issparse(part) else part for part in (values, learned_from)]
-        kernels = KernelEstimator(self.model, *dense, targets, classes, sample.model_seed, self.device)
         return PreparedEstimator(preparation, kernels, classes, False)
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
 
 
 def _join(parts: Sequence[np.ndarray]) -> np.ndarray:

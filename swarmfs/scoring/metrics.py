@@ -21,7 +21,7 @@ Response = Literal["predictions", "probabilities", "confidence"]
 
 _ACCURACIES = ("accuracy", "balanced_accuracy")
 _REGRESSION_WORDS = ("r2", "variance", "error", "deviance")
-_UNDEFINED_ON_ONE_VALUE = ("r2", "roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted", "average_precision")
+_UNDEFINED_ON_ONE_VALUE = ("r2", "roc_auc", "average_precision")  # and the names that start so
 BINARY_ONLY = (*formulas.PER_CLASS, "roc_auc")
 
 
@@ -32,6 +32,8 @@ def _formulas(positive: int) -> dict[str, tuple[formulas.Formula, Response]]:
         "roc_auc": (formulas.roc_auc, "confidence"),
         "roc_auc_ovr": (formulas.roc_auc, "probabilities"),
         "roc_auc_ovr_weighted": (partial(formulas.roc_auc, weighted=True), "probabilities"),
+        "roc_auc_ovo": (formulas.roc_auc_of_pairs, "probabilities"),
+        "roc_auc_ovo_weighted": (partial(formulas.roc_auc_of_pairs, weighted=True), "probabilities"),
         "average_precision": (partial(formulas.average_precision, positive=positive), "confidence"),
         "neg_log_loss": (formulas.neg_log_loss, "probabilities"),
         "neg_brier_score": (formulas.neg_brier, "probabilities"),
@@ -59,7 +61,7 @@ class Metric:
     @property
     def needs_variety(self) -> bool:
         """No mask has an AUC or an R² on rows that share one target."""
-        return self.name in _UNDEFINED_ON_ONE_VALUE
+        return self.name.startswith(_UNDEFINED_ON_ONE_VALUE)
 
     def defined_on(self, truth: Truth) -> np.ndarray:
         """Which folds count, [swarms, folds]."""

@@ -66,6 +66,11 @@ class Preparation:
         """The table column of each prepared column."""
         return np.repeat(np.arange(len(self.fill)), np.diff(self.starts))
 
+    @property
+    def background(self) -> np.ndarray:
+        """What a zero becomes in each column of a table of numbers."""
+        return _in_safe_range(-self.centre / self.scale * ~self.constant).astype(np.float32)
+
     def expand(self, columns: np.ndarray) -> np.ndarray:
         """The prepared columns of these table columns."""
         return np.flatnonzero(np.isin(self.owners, columns)) if self.levels else columns

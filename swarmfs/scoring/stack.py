@@ -41,7 +41,7 @@ class Stack:
 
     def __init__(self, swarms: Sequence[tuple[Sample, Folds]], in_place: bool, excludes: bool) -> None:
         self.problem = problem = swarms[0][0].problem
-        self.in_place = in_place
+        self.in_place, self.samples = in_place, [sample for sample, _ in swarms]
         self.blocks: list[Block] = []
         self._targets = [problem.target.values] if in_place else []
         self._sources = [np.arange(problem.features.n_rows)] if in_place else []

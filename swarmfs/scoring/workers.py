@@ -19,7 +19,8 @@ from threadpoolctl import ThreadpoolController
 
 _START_SECONDS = 1.5  # about what starting the workers costs
 _SHARE_SECONDS = 0.05  # and what handing them a batch costs
-_THREAD_LIMIT = threading.RLock()  # the BLAS limit is one setting for the whole process
+_BLAS_LOCK = threading.Lock()
+_blas_limits: list[Any] = []  # one for each caller inside `one_thread`
 
 
 @lru_cache(maxsize=1)
@@ -30,8 +31,16 @@ def _controller(n_modules: int) -> ThreadpoolController:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    with _THREAD_LIMIT, _controller(len(sys.modules)).limit(limits=1):
-        yield
+    """OpenMP's limit is a thread's own. BLAS has one for the process, which the last to leave restores."""
+    controller = _controller(len(sys.modules))
+    with _BLAS_LOCK:
+        _blas_limits.append(controller.select(user_api="blas").limit(limits=1))
+    try:
+        with controller.select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _BLAS_LOCK:
+            _blas_limits.pop().restore_original_limits()
 
 
 @lru_cache(maxsize=1)

@@ -1,0 +1,88 @@
+"""k-NN on a sparse table: large masks go to the sparse kernel, small ones to the dense. The answers agree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.device import Array, Device
+from swarmfs.kernels.jobs import Jobs, Model, Predictor
+from swarmfs.kernels.knn_sparse import SparseKnn
+from swarmfs.kernels.packing import unpack
+from swarmfs.scoring.knn import KNN
+from swarmfs.scoring.sparse_windows import WINDOW_CELLS
+from swarmfs.scoring.stack import Block, Stack
+
+# Nanoseconds for a pair of rows: each dense column, and the sparse kernel's scan and each of its products.
+_DENSE_NS, _SCAN_NS, _PRODUCT_NS = 0.005, 2.0, 1.5
+
+
+class SparseNeighbours:
+    def __init__(self, dense: Model, model: KNN, device: Device, stack: Stack) -> None:
+        self.dense, self.model, self.device, self.stack = dense, model, device, stack
+
+    def bind(self, jobs: Jobs) -> Predictor:
+        return _Bound(self, jobs, self.dense.bind(jobs))
+
+    @cached_property
+    def kernel(self) -> SparseKnn:
+        stack, host = self.stack, self.device if isinstance(self.device, Cpu) else Cpu()
+        values = sparse.hstack([_stored_cells(block) for block in stack.blocks], "csr")
+        k, by_distance = (
+            min(int(self.model.n_neighbors), len(stack.targets)),
+            self.model.weights == "distance",
+        )
+        return SparseKnn(host, values, stack.targets, stack.problem.target.n_classes, k, by_distance)
+
+    @cached_property
+    def _overlap(self) -> float:
+        """The chance that two rows both store a cell in a column."""
+        table = self.stack.problem.features.numbers
+        return float(np.mean((np.bincount(table.indices, minlength=table.shape[1]) / table.shape[0]) ** 2))
+
+    def pays(self, sizes: np.ndarray, jobs: Jobs) -> bool:
+        n_rows = min(int((jobs.n_queries + jobs.n_references).sum(axis=1).max()), len(self.stack.targets))
+        if int(sizes.max()) * n_rows > WINDOW_CELLS:
+            return True
+        on_cpu, size = isinstance(self.device, Cpu), sizes.mean()
+        return (
+            on_cpu
+            and size * _DENSE_NS > _SCAN_NS
+            and size * (_DENSE_NS - _PRODUCT_NS * self._overlap) > _SCAN_NS
+        )
+
+
+def _stored_cells(block: Block) -> Any:
+    """A small table was centred and made dense, so its zeros have to be found again."""
+    if sparse.issparse(block.values):
+        return block.values
+    cells = np.nonzero(block.values != block.sample.preparation.background[:, None])
+    return sparse.csr_array((block.values[cells], cells), block.values.shape)
+
+
+@dataclass(frozen=True)
+class _Bound:
+    owner: SparseNeighbours
+    jobs: Jobs
+    dense: Predictor
+
+    def bytes_per_mask(self, probabilities: bool = False) -> int:
+        return self.dense.bytes_per_mask(probabilities)
+
+    def __call__(self, bits: Array, typical_size: float, probabilities: bool = False) -> Array:
+        owner, jobs, masks = self.owner, self.jobs, self.owner.device.get(bits)
+        if not owner.pays(np.bitwise_count(masks).sum(axis=2), jobs):
+            return self.dense(bits, typical_size, probabilities)
+        n_classes = owner.kernel.n_classes
+        shape = (*masks.shape[:2], *jobs.queries.shape[1:], *[n_classes] * probabilities)
+        outputs = np.zeros(shape, np.int32 if n_classes and not probabilities else np.float64)
+        for s, sample in enumerate(owner.stack.samples):
+            background = sample.preparation.background
+            for p, mask in enumerate(unpack(masks[s], len(background))):
+                for j in np.flatnonzero(jobs.n_queries[s]).tolist():
+                    answers = owner.kernel.predict(jobs, s, j, mask, background, probabilities)
+                    outputs[s, p, j, : len(answers)] = answers
+        return owner.device.put(outputs)
