@@ -76,7 +76,7 @@ def run_fold(key, methods, our_seconds, X, y, train, test):
 
 
 def measure(path, methods, records, n_processes):
-    """Adds what `records` lacks. Our fits go first and alone, since their time is the other wrappers' budget."""
+    """Adds what `records` lacks. Our fits go first and alone: their time is the other wrappers' budget."""
     keys = [
         ({"part": path.parent.name, "set": path.stem, "fold": i}, fold)
         for i, fold in enumerate(outer_folds(path))

@@ -38,7 +38,7 @@ extern "C" __global__ void learn_odds(int n_items, int n_tiles, double* odds, i6
   }
   double before = odds[32 * tile.item + tile.lane] * scales[swarm], chance = chance_of(before);
   double step = rate * credit / (n_particles - 1) / sqrt(n_particles * chance * (1.0 - chance) + 1.0);
-  double after = fmin(before * (step + sqrt(1.0 + step * step)), 1e9);
+  double after = fmin(before * (step + sqrt(1.0 + step * step)), 1e100);
   odds[32 * tile.item + tile.lane] = after;
   i64 size = (i64)(chance_of(after) * 0x1p30) * weights[32 * word + tile.lane];
   for (int lanes = 16; lanes; lanes /= 2) size += __shfl_xor_sync(ALL_LANES, size, lanes);

@@ -55,8 +55,8 @@ def sample_masks(
 
 @twin("sampling.cu")
 def learn_odds(
-    start: int, stop: int, odds: Any, sizes: Any, scales: Any, bits: Any, merits: Any, weights: Any, rate: float,
-    n_particles: int, n_words: int,
+    start: int, stop: int, odds: Any, sizes: Any, scales: Any, bits: Any, merits: Any, weights: Any,
+    rate: float, n_particles: int, n_words: int,
 ) -> None:  # fmt: skip
     """Raise the odds of the bits that masks of high merit hold, and fold `scales` into the odds.
 
@@ -81,7 +81,7 @@ def learn_odds(
                 rate * credit[bit] / (n_particles - 1) / np.sqrt(n_particles * chance * (1.0 - chance) + 1.0)
             )
             # Like exp(step), it is undone by the opposite step; unlike it, every device rounds it alike.
-            after = min(before * (step + np.sqrt(1.0 + step * step)), 1e9)
+            after = min(before * (step + np.sqrt(1.0 + step * step)), 1e100)
             odds[swarm, word, bit] = after
             size += int64(_chance(after) * SIZE_UNIT) * weights[word, bit]
         sizes[swarm, word] = size

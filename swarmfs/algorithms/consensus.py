@@ -53,7 +53,7 @@ class SampledSwarm(Algorithm):
 
     priors: np.ndarray = field(repr=False)  # positive weights, [swarms, bits]
     sizes: np.ndarray = field(repr=False)  # the expected number of free columns, [swarms]
-    rate: float = 0.3
+    rate: float = 0.45
 
     default_particles = 64
     default_max_iter = 150
@@ -81,7 +81,8 @@ class SampledSwarm(Algorithm):
         bits, state = swarm.zero_bits(), swarm.state
         sample_masks(
             swarm.device, swarm.best.size, 40 + 5.0 * swarm.n_particles * self.sizes[0] / swarm.n_words,
-            bits, state["odds"], state["scales"], swarm.seeds, swarm.next_stream(), swarm.n_particles, swarm.n_words,
+            bits, state["odds"], state["scales"], swarm.seeds, swarm.next_stream(),
+            swarm.n_particles, swarm.n_words,
         )  # fmt: skip
         return bits
 

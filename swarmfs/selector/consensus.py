@@ -19,16 +19,14 @@ from swarmfs.scoring.batch import BatchScorer
 from swarmfs.scoring.folds import Split
 from swarmfs.scoring.sample import Sample
 from swarmfs.search.loop import Budget, Callback, SearchResult, Snapshot
-from swarmfs.search.seeds import derive
 from swarmfs.search.space import Space
+from swarmfs.seeds import derive
 from swarmfs.selector.best_mask import select_best_masks
 from swarmfs.selector.effort import Effort, allowance_ns
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
 from swarmfs.selector.runner import Runner, Swarms
-from swarmfs.selector.size import candidate_sizes, choose_size, score_sizes
-from swarmfs.selector.start import rank_bits
-
-_RANK_OFFSET = 20  # a bit starts with odds proportional to 1 / (rank + this)
+from swarmfs.selector.size import candidate_sizes, choose_size, prefixes, score_sizes
+from swarmfs.selector.start import find_starts
 
 
 def select_exhaustively(
@@ -51,13 +49,13 @@ def select_by_consensus(
     splits = [_outer_splits(sample, effort) for sample in samples]
     members, seeds, priors = [], [], []
     for sample, own in zip(samples, splits, strict=True):
-        problem, ranks = sample.problem, rank_bits(sample, space, [train for train, _ in own])
+        problem, trains = sample.problem, [train for train, _ in own]
         every_row = problem.engine.excludes and problem.resampler is None
-        for f, (train, _) in enumerate(own):
+        for f, (train, start) in enumerate(zip(trains, find_starts(sample, space, trains), strict=True)):
             inner = problem.splitter.inner_folds(train, derive(sample.seed, 1, f), every_row)
             members += [(sample, inner)] * len(effort.sizes)
             seeds += [derive(sample.seed, 2, f, i) for i in range(len(effort.sizes))]
-            priors += [1 / (ranks[f] + _RANK_OFFSET)] * len(effort.sizes)
+            priors += [start.odds(size, effort.n_particles * effort.max_iter) for size in effort.sizes]
     rule = SampledSwarm(np.array(priors), np.resize(np.array(effort.sizes, float), len(seeds)))
     budget = replace(plan.budget, n_particles=effort.n_particles, max_iter=effort.max_iter)
     callback = plan.callback and _once_a_generation(plan.callback)
@@ -100,23 +98,22 @@ def _conclude(
     plan: Plan, sample: Sample, space: Space, splits: list[Split], results: list[SearchResult], effort: Effort
 ) -> Selection:
     odds = np.array([result.state["odds"].ravel()[: space.n_bits] for result in results])
-    # Probabilities are capped, so the odds still have to order the bits that reach the cap.
-    merits = (chances(odds) + 0.01 * odds / (1 + odds)).reshape(len(splits), -1, space.n_bits).sum(axis=1)
-    order = np.argsort(-merits.sum(axis=0), kind="stable")
+    odds = odds.reshape(len(splits), len(effort.sizes), space.n_bits)
+    order = _order_bits(odds, effort.sizes)
+    merits = np.append(-np.argsort(order), -np.inf)[space.bit_of_feature]
     sizes = candidate_sizes(sample, space)
-    masks = {int(mask.sum()): mask for mask in (space.features(space.prefix(order, size)) for size in sizes)}
+    masks = {int(mask.sum()): mask for mask in prefixes(space, order, sizes)}
     selection = Selection(
         front={size: FrontPoint(mask, np.nan) for size, mask in masks.items()},
         size=min(masks, key=lambda size: abs(size - space.n_kept - np.median(effort.sizes))),
         history=_mean_history(results),
         n_evaluations=sum(result.n_evaluations for result in results),
         stopped=max(results, key=lambda result: (result.stopped != "patience", len(result.history))).stopped,
-        ranking=_ranking(
-            np.where(space.kept, np.inf, np.append(merits.sum(axis=0), -1)[space.bit_of_feature])
-        ),
+        ranking=_ranking(np.where(space.kept, np.inf, merits)),
     )
     try:
-        scores = score_sizes(sample, space, splits, merits, list(masks))
+        orders = [_order_bits(own[None], effort.sizes) for own in odds]
+        scores = score_sizes(sample, space, splits, orders, list(masks))
         if len(scores):
             selection.size_curve = dict(zip(masks, scores.mean(axis=0).tolist(), strict=True))
             selection.size = choose_size(sample, np.array(list(masks)), scores, plan.size_penalty)
@@ -127,8 +124,25 @@ def _conclude(
     return selection
 
 
+def _order_bits(odds: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """The bits, best first, from the odds of some swarms: [splits, mask sizes (rising), bits].
+
+    Weak columns drown a strong one in a large mask, so the first places are given by the small masks alone.
+    """
+    # Probabilities are capped, and beyond the cap only the odds still tell bits apart.
+    merits = (chances(odds) + 0.02 * np.log1p(odds)).sum(axis=0).cumsum(axis=0)
+    placed = np.zeros(0, np.int64)
+    for level, size in enumerate(sizes):
+        merits[level, placed] = -np.inf
+        n_places = (
+            odds.shape[2] if level == len(sizes) - 1 else min(max(size * 2 // 3, len(placed)), odds.shape[2])
+        )
+        placed = np.append(placed, np.argsort(-merits[level], kind="stable")[: n_places - len(placed)])
+    return placed
+
+
 def _score_front(sample: Sample, selection: Selection) -> None:
-    """Score the chosen subset on the fit's folds, and as many others as is cheap, the nearest in size first."""
+    """Score the chosen subset on the fit's folds, and then its neighbours in size while that is cheap."""
     sizes = sorted(selection.front, key=lambda size: abs(np.log(size / selection.size)))
     efforts = np.cumsum([sample.effort_ns(sample.folds, size) for size in sizes])
     sizes = sizes[

@@ -1,4 +1,4 @@
-"""How much work a consensus search does. The rule reads shapes and settings, never the clock or the device."""
+"""How much work a consensus search does. The rule reads shapes and settings, never clock or device."""
 
 from dataclasses import dataclass
 
@@ -59,7 +59,8 @@ def plan_effort(plan: Plan, sample: Sample, space: Space) -> Effort:
     n_folds = 5 if sample.folds.pooled else min(len(sample.folds), _MOST_FOLDS)
     n_train = _coarse(len(sample.rows)) * 0.8 * (1.5 if problem.resampler else 1)
     sizes = _mask_sizes(settings.sizes or _SIZES, space)
-    n_particles, max_iter = SampledSwarm.default_particles, SampledSwarm.default_max_iter
+    length = min(1.0, max(space.n_bits, 10) / 100) ** 0.5  # few probabilities settle soon
+    n_particles, max_iter = SampledSwarm.default_particles, round(length * SampledSwarm.default_max_iter)
     every_row = problem.engine.excludes and problem.resampler is None
 
     def mask_ns(n_rows: float) -> float:
@@ -68,7 +69,7 @@ def plan_effort(plan: Plan, sample: Sample, space: Space) -> Effort:
         return problem.effort_ns(n_queries, n_rows, space.n_kept + float(np.mean(sizes))) + space.n_bits / 10
 
     def affordable_masks(n_rows: float) -> float:
-        return allowance_ns(sample) / (n_folds * len(sizes) * mask_ns(n_rows))
+        return length * allowance_ns(sample) / (n_folds * len(sizes) * mask_ns(n_rows))
 
     # A class needs some rows to be recognised by, however many classes there are.
     fewest_rows = min(max(_FEWEST_ROWS, 16 * problem.target.n_classes), _MOST_ROWS)
@@ -98,7 +99,7 @@ def _mask_sizes(wanted: tuple[int, ...], space: Space) -> tuple[int, ...]:
         wanted = tuple(
             min(size, round(free * share)) for size, share in zip(wanted, (0.2, 0.35, 0.5), strict=True)
         )
-    return tuple(int(np.clip(size, fewest, max(most, 1))) for size in wanted)
+    return tuple(int(np.clip(size, fewest, max(most, 1))) for size in sorted(wanted))
 
 
 def _coarse(n_rows: int) -> int:

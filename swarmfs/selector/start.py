@@ -1,6 +1,7 @@
 """Where the consensus swarms start: quick rankings of the columns, on training rows only."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -15,21 +16,34 @@ _PAIR_COLUMNS, _PAIR_ROWS, _PAIR_CLASSES, _FEWEST_IN_CLASS, _MOST_PAIRED = 3000,
 _FALSE_PAIRS = 0.1  # expected by chance among all pairs
 
 
-def rank_bits(sample: Sample, space: Space, trains: Sequence[np.ndarray]) -> np.ndarray:
-    """The rank of each search bit, 0 for the best, on each training set: [training sets, bits]."""
+class Start(NamedTuple):
+    """What one training set says about the search bits before any search."""
+
+    ranks: np.ndarray  # 0 for the bit that separates the classes best on its own
+    paired: np.ndarray  # the bits that separate them only with a partner
+
+    def odds(self, size: int, n_masks: int) -> np.ndarray:
+        """Relative starting odds for a swarm that will draw `n_masks` masks of this size."""
+        # They fall gently with rank where the swarm draws enough bits to try them all often.
+        odds = (self.ranks + 20.0) ** -(0.6 if size * n_masks >= 25 * len(self.ranks) else 1.0)
+        odds *= size / odds.sum()
+        # Partners show their worth only in the masks that hold both.
+        odds[self.paired] = np.maximum(odds[self.paired], min(1.0, size / (2 * len(self.paired) + 1)))
+        return odds
+
+
+def find_starts(sample: Sample, space: Space, trains: Sequence[np.ndarray]) -> Iterator[Start]:
     classes = [_classes(sample, train) for train in trains]
     places = [sample.position[train] for train in trains]
     bit_of_column = space.bit_of_feature[sample.preparation.owners]
-    ranks = np.empty((len(trains), space.n_bits), np.int64)
+    # A kept column can be a partner too.
+    eligible = (bit_of_column >= 0) | space.kept[sample.preparation.owners]
     for i, explained in enumerate(_explained_shares(sample.values, places, classes)):
-        paired = _paired_columns(
-            sample.values, places[i], classes[i], np.where(bit_of_column < 0, -1, explained)
-        )
-        explained[paired] = 2 + np.arange(len(paired), 0, -1)
         merits = np.zeros(space.n_bits + 1)
         np.maximum.at(merits, bit_of_column, explained)
-        ranks[i, np.argsort(-merits[:-1], kind="stable")] = np.arange(space.n_bits)
-    return ranks
+        paired = _paired_columns(sample.values, places[i], classes[i], np.where(eligible, explained, -1))
+        ranks = np.argsort(np.argsort(-merits[:-1], kind="stable"))
+        yield Start(ranks, np.setdiff1d(bit_of_column[paired], [-1]))
 
 
 def _classes(sample: Sample, rows: np.ndarray) -> np.ndarray:
@@ -40,7 +54,7 @@ def _classes(sample: Sample, rows: np.ndarray) -> np.ndarray:
 
 
 def _explained_shares(values: np.ndarray, places: list[np.ndarray], classes: list[np.ndarray]) -> np.ndarray:
-    """The share of each column's variance that lies between the classes, which ranks as the F-test does."""
+    """The share of each column's variance that lies between the classes, each class counting alike."""
     n_classes, n_sets = max(c.max() for c in classes) + 1, len(places)
     cells = np.concatenate([i * n_classes + c for i, c in enumerate(classes)])
     shape = (n_sets * n_classes, values.shape[1])
@@ -54,9 +68,11 @@ def _explained_shares(values: np.ndarray, places: list[np.ndarray], classes: lis
         sums, squares = (
             (p.toarray() if sparse.issparse(p) else p).reshape(n_sets, n_classes, -1) for p in products
         )
-        overall = sums.sum(axis=1) ** 2 / counts.sum(axis=1)
-        between = (sums**2 / np.maximum(counts, 1)).sum(axis=1) - overall
-        shares[:, block] = between / (squares.sum(axis=1) - overall + 1e-6)
+        means = sums / np.maximum(counts, 1)
+        gaps = means - means.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
+        between = (gaps * gaps * (counts > 0)).sum(axis=1) / (counts > 0).sum(axis=1)
+        within = (squares - sums * means).sum(axis=1).clip(0) / counts.sum(axis=1)
+        shares[:, block] = between / (between + within + 1e-6)
     return shares
 
 
