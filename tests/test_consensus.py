@@ -183,7 +183,7 @@ def test_a_lucky_spike_does_not_set_the_size_but_a_sure_one_does():
     curve = np.array([0.5, 0.86, 0.6, 0.8, 0.84, 0.85, 0.84, 0.7, 0.6])
     assert choose_size(sample, sizes, curve + np.linspace(-0.1, 0.1, 5)[:, None], 0.01) == 16
     assert choose_size(sample, sizes, np.tile(curve, (5, 1)), 0.01) == 2
-    assert choose_size(sample, sizes, np.tile(curve.clip(max=0.8), (5, 1)), 0.01) == 8
+    assert choose_size(sample, sizes, curve.clip(max=0.8) + np.linspace(-0.1, 0.1, 5)[:, None], 0.01) == 8
 
 
 @pytest.mark.parametrize("settings", [{"sizes": ()}, {"sizes": (0,)}, {"n_repeats": 1.5}, {"max_rows": -1}])
