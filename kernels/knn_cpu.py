@@ -17,9 +17,11 @@ from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.knn_tiles import LANES, copy_vector, measure_tile, offer_tile, transpose_tile
+from swarmfs.kernels.memory import require_host_bytes
 
 _POOL_FLOATS = 1 << 21  # gathered columns that a call may keep for its later masks
 _CACHED_FLOATS = 1 << 16  # query values that stay in the L2 cache while the references stream past
+_NEGLIGIBLE_BYTES = 1 << 27
 _LONGEST_MASK_NS = 3e8  # a longer job is cut into slabs of queries, so that Ctrl-C is prompt
 
 
@@ -276,7 +278,7 @@ class _BoundKnn:
             n_slabs = max(n_slabs, model.device.threads // n_units)
         slab = max(-(-n_queries // n_slabs), min(n_queries, 16 * LANES))
         n_slabs = -(-n_queries // slab)
-        model.device.run(
+        self._within_memory(bits, slab).run(
             _predict_kernel(model.k, counted), n_units * n_slabs, unit_ns / n_slabs,
             out, bits, model.values, model.targets, model.by_distance, not model.n_classes,
             *self.job_arrays, slab,
@@ -284,3 +286,14 @@ class _BoundKnn:
         if counted or probabilities:
             return out
         return out.argmax(axis=-1).astype(np.int32) if model.n_classes else out[..., 0]
+
+    def _within_memory(self, bits: np.ndarray, slab: int) -> Cpu:
+        """Each thread gathers the columns of its mask, so a large table may leave room for fewer threads."""
+        device, column_bytes = self.model.device, 8 * (slab + self.jobs.references.shape[2])  # while growing
+        if device.threads * column_bytes * len(self.model.values) < _NEGLIGIBLE_BYTES:
+            return device
+        size = int(np.bitwise_count(bits).sum(axis=2).max())
+        if device.threads * column_bytes * size < _NEGLIGIBLE_BYTES:
+            return device
+        require_host_bytes(column_bytes * size * 5 // 8, f"Scoring a subset of {size:,} columns")
+        return Cpu(max(1, min(device.threads, device.free_bytes() // (column_bytes * size))))

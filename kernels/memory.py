@@ -18,7 +18,8 @@ def free_host_bytes() -> int:
             free = min(free, address_limit - process.memory_info().vms)
         limit_file = _CGROUP / "memory.max"
         if limit_file.exists() and (limit := limit_file.read_text().strip()).isdigit():
-            free = min(free, int(limit) - process.memory_info().rss)
+            used = process.memory_info()  # its shared pages are mapped files, which the system can drop
+            free = min(free, int(limit) - used.rss + used.shared)
     return max(free, 0)
 
 

@@ -179,7 +179,7 @@ def test_fingerprints_tell_settings_apart_and_hold_no_addresses():
             return self.value
 
     def settings():
-        scaled = map(lambda k: lambda *args: k, (1, 2))  # noqa: C417
+        scaled = map(lambda k: lambda *args: k, (1, 2))
         return [
             *scaled, lambda a: a + 1, lambda a: a - 1, lambda a: a + 2, np.mean, np.median, np.add,
             *(make_scorer(fbeta_score, beta=beta) for beta in (1, 2)),

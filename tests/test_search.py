@@ -15,8 +15,8 @@ from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.packing import unpack
 from swarmfs.search import cache, ledger
 from swarmfs.search.loop import Budget, search
-from swarmfs.search.seeds import derive, root_seed
 from swarmfs.search.space import Space
+from swarmfs.seeds import derive, root_seed
 
 CPU = Cpu(1)
 

@@ -17,7 +17,7 @@ from swarmfs.assessment.comparison_result import Comparison, Runs
 from swarmfs.assessment.held_out import hold_out, score_held_out, select_on
 from swarmfs.scoring.folds import Split, Splitter
 from swarmfs.scoring.problem import Problem
-from swarmfs.search.seeds import derive
+from swarmfs.seeds import derive
 from swarmfs.selector.estimator import SwarmSelector
 from swarmfs.selector.identity import data_of
 from swarmfs.selector.plan import Plan

@@ -1,5 +1,6 @@
 """Worker processes for models that are fitted one at a time."""
 
+import os
 import pickle
 import shutil
 import sys
@@ -19,6 +20,7 @@ from threadpoolctl import ThreadpoolController
 
 _START_SECONDS = 1.5  # about what starting the workers costs
 _SHARE_SECONDS = 0.05  # and what handing them a batch costs
+_HOME_PROCESS = os.getpid()  # a forked child inherits joblib's pool, but would wait on it for ever
 _BLAS_LOCK = threading.Lock()
 _blas_limits: list[Any] = []  # one for each caller inside `one_thread`
 
@@ -77,7 +79,7 @@ class Workers:
         return results + self._share(function, tasks[len(results) :])
 
     def _worth_sharing(self, n_left: int) -> bool:
-        if self.n_processes == 1 or n_left == 1 or not self._n_done:
+        if self.n_processes == 1 or n_left == 1 or not self._n_done or os.getpid() != _HOME_PROCESS:
             return False
         ahead = n_left * self._seconds / self._n_done
         return ahead > _SHARE_SECONDS and (Workers._started or self._seconds + ahead > 3 * _START_SECONDS)

@@ -44,9 +44,7 @@ class Cluster:
                 copies[i] = arg.at(place, *copies.values())
         args = tuple(copies.get(i, arg) for i, arg in enumerate(args))
         where = {"workers": [place], "allow_other_workers": True} if place else {}
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *args, pure=False, **where)
+        return self.client.submit(function, *args, pure=False, **where)
 
     def next_done(self, futures: list[Any]) -> Any:
         from distributed import wait
@@ -71,7 +69,9 @@ class Shared:
         import cloudpickle
 
         if self._source is None:
-            self._source = self._cluster.submit(place, _load, cloudpickle.dumps(self._data), *earlier)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._source = self._cluster.submit(place, _load, cloudpickle.dumps(self._data), *earlier)
         if place not in self._copies:
             self._copies[place] = self._cluster.submit(place, _keep, self._source, *earlier)
         return self._copies[place]

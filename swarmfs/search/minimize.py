@@ -14,8 +14,8 @@ from swarmfs.kernels.packing import unpack
 from swarmfs.search.checkpoint import Checkpoint
 from swarmfs.search.loop import Budget, Callback, search
 from swarmfs.search.progress import ProgressBar
-from swarmfs.search.seeds import derive, root_seed
 from swarmfs.search.space import Space
+from swarmfs.seeds import derive, root_seed
 
 _MOST_RUNS = 1_000_000
 

@@ -16,7 +16,7 @@ from swarmfs.scoring.sample import Sample
 from swarmfs.search.checkpoint import Checkpoint
 from swarmfs.search.loop import Clock, SearchResult, identify_search, search
 from swarmfs.search.progress import ProgressBar
-from swarmfs.search.seeds import root_seed
+from swarmfs.seeds import root_seed
 from swarmfs.selector.identity import identify
 from swarmfs.selector.objective import Objective
 from swarmfs.selector.remote import Remote
