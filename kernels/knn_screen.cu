@@ -4,10 +4,6 @@
 #include "knn_candidates.cuh"
 #include "knn_tensor_cores.cuh"
 
-#ifndef BOUND
-#define BOUND 384
-#endif
-
 // Squared lengths of a rounded row, and of what rounding took from it.
 struct alignas(8) Norms {
   float rounded, residue;
@@ -116,7 +112,8 @@ __device__ __forceinline__ void multiply_tiles(float (&dots)[2][8][4], const uin
 }
 
 // A block has one thread for each query of its run. Masks that fit the tiles keep their queries there.
-extern "C" __global__ void __launch_bounds__(BOUND, 1) knn_screen(BATCH_PARAMETERS) {
+// The bound of 384 threads limits registers so that twelve warps fit a multiprocessor.
+extern "C" __global__ void __launch_bounds__(384, 1) knn_screen(BATCH_PARAMETERS) {
   DYNAMIC_SHARED(Norms, partial_norms);  // [warps, TILE], then the two tiles
   __shared__ __align__(8) float reference_norms[TILE];
   __shared__ int reference_ids[TILE];
