@@ -19,12 +19,14 @@ from swarmfs.kernels.jobs import Jobs
 _SLAB = 512  # queries in one item of work
 
 
-@intrinsic
-def _add_square(context: Any, gap: Any, total: Any) -> Any:
+def _type_add_square(context: Any, gap: Any, total: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fma(args[0], args[0], args[1])
 
     return float32(float32, float32), build
+
+
+_add_square: Any = intrinsic(_type_add_square)  # (gap, total) -> total + gap², rounded once
 
 
 @helper
@@ -108,10 +110,15 @@ def _find_neighbours(
             continue
         for i in range(k):
             nearest[i] = np.inf
+        n_blank = 0
         for c in range(n_within):
-            distance = np.float64(_distance(queries[q], references[candidates[c]], by_row, mask, background))
+            r = candidates[c]
+            n_blank += norms[r] == 0
+            if norms[r] == 0 and n_blank > k:  # rows with nothing in the mask tie, and the first k win
+                continue
+            distance = np.float64(_distance(queries[q], references[r], by_row, mask, background))
             if distance < nearest[k - 1]:
-                _keep(nearest, found, distance, candidates[c])
+                _keep(nearest, found, distance, r)
 
 
 @dataclass

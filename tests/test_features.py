@@ -187,6 +187,11 @@ def test_knn_never_makes_a_large_subset_dense(windowed, monkeypatch):
     for module in ("sparse_windows", "sparse_neighbours"):
         monkeypatch.setattr(f"swarmfs.scoring.{module}.WINDOW_CELLS", 80)
     assert_array_equal(SubsetScorer(sparse.csr_array(X), y)(masks), SubsetScorer(X, y)(masks))
+    kept, made_dense = (
+        SwarmSelector(keep=list(range(30))).fit(table, y) for table in (sparse.csr_array(X), X)
+    )
+    assert sparse.issparse(kept.estimator_.estimator.values)
+    assert_array_equal(kept.predict_proba(sparse.csr_array(X)), made_dense.predict_proba(X))
 
 
 @pytest.mark.filterwarnings("ignore:Some classes")
@@ -204,10 +209,10 @@ def test_the_sparse_kernel_breaks_ties_as_the_dense_ones_do(centred, weights, sc
     too_few = Folds(part.rows, [np.arange(50), np.arange(50, 60)], [np.arange(97, 100), np.arange(70)])
     scorer = BatchScorer([(whole, whole.folds), (part, part.folds), (part, too_few)])
     bits, scores = pack(np.array([[*some_masks(40), np.arange(40) < 3]] * 3)), []
-    for pays in (False, True):
-        monkeypatch.setattr(SparseNeighbours, "pays", lambda *_, pays=pays: pays)
+    for large in (np.zeros((3, 4), bool), np.ones((3, 4), bool), np.tri(3, 4, dtype=bool)):
+        monkeypatch.setattr(SparseNeighbours, "pays", lambda *_, large=large: large)
         scores.append(scorer.on_host(bits))
-    assert_array_equal(*scores)
+    assert_array_equal(scores[1:], [scores[0]] * 2)
 
 
 def test_the_users_table_is_never_written_to():

@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as ms
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import scale
+from sklearn.svm import SVC
 
-from swarmfs import SubsetScorer, SwarmSelector
+from swarmfs import Forest, SubsetScorer, SwarmSelector, nested_evaluate
 from tests.tables import QUICK, classes, cross_validated, some_masks, values
 
 ROWS = np.arange(60)
@@ -116,3 +117,31 @@ def test_many_random_splits_do_not_make_a_class_small():
 def test_bad_folds_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         SubsetScorer(*classes(60), **settings)
+
+
+@pytest.mark.filterwarnings("ignore:Some classes")
+@pytest.mark.parametrize("rare", [0, 1])
+def test_a_hold_out_tests_a_tiny_class_too(rare):
+    y = np.where(ROWS < 2, rare, 1 - rare)
+    ((train, test),) = SubsetScorer(classes(60)[0], y, cv=0.1).splits_
+    assert (y[train] == rare).sum() == (y[test] == rare).sum() == 1
+
+
+@pytest.mark.filterwarnings("ignore:Some classes")
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "roc_auc"])
+@pytest.mark.parametrize("model", ["knn", Forest(3), SVC()], ids=repr)
+@pytest.mark.parametrize("n_rare", [1, 2])
+def test_inner_splits_that_lose_a_tiny_class_do_not_end_the_search(model, scoring, n_rare):
+    X, y = classes(30, 20)[0], ROWS[:30] < n_rare
+    settings = {"scoring": scoring, "cv": 2}
+    selector = SwarmSelector(model, **settings | QUICK | {"n_particles": 2, "max_iter": 1}).fit(X, y)
+    assert selector.search_score_ == SubsetScorer(X, y, model, **settings)(selector.support_)
+
+
+@pytest.mark.parametrize("model", ["knn", Forest(5)], ids=repr)
+@pytest.mark.parametrize("cv", [5, ms.LeaveOneGroupOut(), [(ROWS[ROWS % 2 == 0], ROWS[ROWS % 2 == 1])]])
+def test_two_groups_are_enough_to_select_but_not_to_nest(model, cv):
+    (X, y), selector = classes(60, 20, shift=4), SwarmSelector(model, cv=cv, **QUICK)
+    assert selector.fit(X, y, ROWS % 2).search_score_ > 0.9
+    with pytest.raises(ValueError, match=r"one group|fewer than 2|no splits"):
+        nested_evaluate(selector, X, y, groups=ROWS % 2)

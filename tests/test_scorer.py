@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -156,3 +157,8 @@ unused = ("cupy", "cuml", "imblearn", "distributed", "matplotlib", "sklearn.ense
 print(*[name for name in unused if name in sys.modules], end="")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""
+
+
+def test_a_pickled_scorer_scores_alike():
+    scorer = SubsetScorer(*patients(), Forest(3), scoring="f1", cv=0.3, random_state=None)
+    assert_array_equal(pickle.loads(pickle.dumps(scorer))(some_masks(6)), scorer(some_masks(6)))

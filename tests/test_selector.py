@@ -209,3 +209,14 @@ def test_bad_settings_are_refused_by_fit(settings, message):
     selector = clone(SwarmSelector(**settings))
     with pytest.raises(ValueError, match=message):
         selector.fit(*classes())
+
+
+def test_score_refuses_labels_that_it_cannot_judge():
+    X, y = classes()
+    selector = SwarmSelector(scoring="roc_auc", **QUICK).fit(X, y)
+    with pytest.raises(ValueError, match="`fit` saw labels such as 0"):
+        selector.score(X, y.astype(str))
+    with pytest.raises(ValueError, match="With 3 classes"):
+        selector.score(X, np.arange(90) % 3)
+    with pytest.warns(UserWarning, match="one target value"):
+        assert np.isnan(selector.score(X[y == 1], y[y == 1]))

@@ -46,6 +46,7 @@ class BatchScorer:
         self.problem = swarms[0][0].problem
         self.metric, engine = self.problem.metric, self.problem.engine
         self.device, self._seeds = engine.device, seeds
+        self._strict = not rotate  # a swarm on splits of our own making may have nothing to learn from
         self._probabilities = self.metric.response != "predictions" and self.problem.target.n_classes > 0
         if engine.in_place and self.metric.scorer and not hasattr(self.problem.model, "predict_proba"):
             self._probabilities = False
@@ -128,7 +129,7 @@ class BatchScorer:
         self._predictor: Any = self._model.bind(jobs)
         self._measure: Callable[[Array], Array] | None = None
         if self.metric.scorer is None:
-            self._measure = self.metric.bind(self._truth)
+            self._measure = self.metric.bind(self._truth, self._strict)
 
     def _fit_to_memory(self) -> int:
         n_swarms, n_queries = self._queries.shape

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from joblib import wrap_non_picklable_objects
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jobs import Jobs, Model
@@ -63,9 +64,14 @@ class Workload:
         """The fitted estimator and the test rows' table."""
         train, test, seed = fold
         columns = self.columns(bits)
+        y = self.y[train]
+        if self.classes is not None and isinstance(y, np.ndarray) and (y == y[0]).all():
+            # A tiny class can leave a training set with one class, which many estimators refuse.
+            only = DummyClassifier().fit(np.zeros((len(self.classes), 1)), self.classes, self.classes == y[0])
+            return only, self.part(test, columns)
         estimator = with_seed(for_columns(self.estimator, columns, self.names, self.n_bits), seed)
         with self.blaming(bits, f"fit {len(train)} rows"):
-            estimator.fit(self.part(train, columns), self.y[train])
+            estimator.fit(self.part(train, columns), y)
         return estimator, self.part(test, columns)
 
     def predict(self, bits: np.ndarray, fold: Fold) -> np.ndarray:
@@ -108,7 +114,7 @@ class EstimatorEngine(Engine):
     name = "sklearn"
 
     def __init__(self, model: Any, threads: int) -> None:
-        self.model, self.device = model, Cpu(threads)
+        self.model, self.threads, self.device = model, threads, Cpu(threads)
         self.in_place = not isinstance(model, BuiltInModel)
 
     def estimator(self, classes: np.ndarray | None, n_rows: int) -> Any:
@@ -129,7 +135,7 @@ class EstimatorEngine(Engine):
 
     def load(self, stack: Stack) -> Model:
         workload = self.workload(stack)
-        return FoldFitter(workload, Workers(workload, self.device.threads))
+        return FoldFitter(workload, Workers(workload, self.threads))
 
     def fit(self, sample: Sample, columns: np.ndarray) -> Any:
         features, target = sample.problem.features, sample.problem.target

@@ -145,7 +145,7 @@ class Features:
 
 def _to_array(X: Any) -> np.ndarray:
     if np.ma.isMaskedArray(X):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     return np.asarray(X)
 
 

@@ -12,6 +12,7 @@ from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.packing import pack
 from swarmfs.scoring.builtin import BuiltInModel
 from swarmfs.scoring.features import Features
+from swarmfs.scoring.knn import KNN
 from swarmfs.scoring.metrics import Response
 from swarmfs.scoring.preparation import Preparation
 from swarmfs.scoring.responses import as_decisions, respond, responds, responses_of
@@ -63,17 +64,22 @@ class KernelEstimator:
         except NoGpuError:
             return Cpu(self.threads)
 
-    def _ask(self, X: np.ndarray, probabilities: bool) -> np.ndarray:
-        device, (n_columns, n_known) = self._device(), self.values.shape
+    def _ask(self, X: Any, probabilities: bool) -> np.ndarray:
+        (n_columns, n_known), n_asked = self.values.shape, X.shape[0]
+        targets = np.concatenate([self.targets, np.zeros(n_asked, self.targets.dtype)])
+        jobs = Jobs.stack([[Job(n_known + np.arange(n_asked), np.arange(n_known), seed=self.seed)]])
+        every_column = np.ones(n_columns, bool)
+        if isinstance(self.model, KNN) and sparse.issparse(self.values):
+            values = sparse.hstack([self.values, sparse.csr_array(X.T)], "csr")
+            model = self.model.open_sparse(Cpu(self.threads), values, targets, self.labels)
+            return model.predict(jobs, 0, 0, every_column, np.zeros(n_columns, np.float32), probabilities)
         encoded = self.model.encode(np.hstack([self.values, X.T]), self.learned_from)
-        targets = np.concatenate([self.targets, np.zeros(len(X), self.targets.dtype)])
-        job = Job(n_known + np.arange(len(X)), np.arange(n_known), seed=self.seed)
-        with device.active():
+        with (device := self._device()).active():
             predictor = self.model.open(device, np.ascontiguousarray(encoded), targets, self.labels).bind(
-                Jobs.stack([[job]])
+                jobs
             )
-            every_column = device.put(pack(np.ones((1, 1, n_columns), bool)))
-            return device.get(predictor(every_column, n_columns, probabilities))[0, 0, 0]
+            bits = device.put(pack(every_column[None, None]))
+            return device.get(predictor(bits, n_columns, probabilities))[0, 0, 0]
 
 
 class PreparedEstimator(BaseEstimator):

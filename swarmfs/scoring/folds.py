@@ -47,10 +47,10 @@ class Splitter:
         self.X, self.target, self.groups = X, target, groups
         self.cv = _read_cv(5 if cv is None else cv, len(target.values))
         self.shuffles = isinstance(self.cv, int | float | str)
-        if self.shuffles and groups is not None and groups.min() == groups.max():
-            raise ValueError("all rows are in one group, so none can be held out")
 
     def folds(self, rows: np.ndarray, seed: int) -> Folds:
+        if self.shuffles and self._in_one_group(rows):
+            raise ValueError("the rows to split are all in one group, so none can be held out")
         if self.cv == "loo":
             return self.leave_one_out(rows)
         if isinstance(self.cv, float):
@@ -78,6 +78,10 @@ class Splitter:
 
         With `every_row`, the model can afford to predict each row from all the others.
         """
+        if len(rows) == 1:
+            return Folds(rows, [rows], [rows])
+        if self._in_one_group(rows):
+            return Splitter(None, self.X, self.target, None).inner_folds(rows, seed, every_row)
         shuffled_k_fold = isinstance(self.cv, model_selection.KFold) and self.cv.shuffle
         if self.shuffles or shuffled_k_fold or isinstance(self.cv, _ROW_WISE):
             return self.leave_one_out(rows) if every_row else self.k_fold(rows, 4, seed)
@@ -89,6 +93,7 @@ class Splitter:
         held = np.arange(len(rows)) >= len(rows) - max(1, len(rows) // 5)
         if self.groups is not None:
             held = np.isin(self.groups[rows], self.groups[rows[held]])
+            held = self.groups[rows] == self.groups[rows[-1]] if held.all() else held
         return self._checked(rows, [(rows[~held], rows[held])])
 
     def leave_one_out(self, rows: np.ndarray) -> Folds:
@@ -116,13 +121,17 @@ class Splitter:
             rows if self.groups is None else self.groups[rows], return_inverse=True
         )
         order = np.random.default_rng(seed).permutation(len(units))
+        classes = np.zeros(len(units), np.int32)
         if self.target.n_classes:
-            classes = np.empty(len(units), np.int32)
             classes[unit_of_row] = self.target.values[rows]
             order = order[np.argsort(classes[order], kind="stable")]
         # Even steps through units sorted by class give each class its share, however small it is.
         n_held = min(max(int(np.ceil(share * len(units) - 1e-9)), 1), len(units) - 1)
-        held = np.isin(unit_of_row, order[((np.arange(n_held) + 0.5) * len(units) / n_held).astype(int)])
+        picked = order[((np.arange(n_held) + 0.5) * len(units) / n_held).astype(int)]
+        if np.ptp(classes[picked]) == 0:  # one class alone cannot tell a good subset from a bad one
+            spare = (classes[order] != classes[picked[0]]) & (np.bincount(classes)[classes[order]] > 1)
+            picked = np.append(picked, order[spare][:1])
+        held = np.isin(unit_of_row, picked)
         return self._checked(rows, [(rows[~held], rows[held])])
 
     def warn_of_small_classes(self, folds: Folds) -> bool:
@@ -147,6 +156,9 @@ class Splitter:
                 stacklevel=4,
             )
         return bool(small)
+
+    def _in_one_group(self, rows: np.ndarray) -> bool:
+        return self.groups is not None and np.ptp(self.groups[rows]) == 0
 
     def _checked(self, rows: np.ndarray, splits: list[Split]) -> Folds:
         if not splits:

@@ -17,6 +17,7 @@ from swarmfs.scoring.fitted import KernelEstimator, PreparedEstimator, training_
 from swarmfs.scoring.knn import KNN
 from swarmfs.scoring.resampling import with_seed
 from swarmfs.scoring.sample import Sample
+from swarmfs.scoring.sparse_neighbours import SparseNeighbours
 from swarmfs.scoring.sparse_windows import WINDOW_CELLS, SparseWindows
 from swarmfs.scoring.stack import Stack
 
@@ -32,8 +33,6 @@ class KernelEngine(Engine):
         dense = SparseWindows(self.model, self.device, stack) if windowed else self._load_whole(stack)
         on_host = windowed or self.name != "cuda"  # a GPU is not kept waiting for a table that it holds
         if isinstance(self.model, KNN) and stack.problem.features.is_sparse and on_host:
-            from swarmfs.scoring.sparse_neighbours import SparseNeighbours
-
             return SparseNeighbours(dense, self.model, self.device, stack)
         return dense
 
@@ -52,16 +51,19 @@ class KernelEngine(Engine):
     def fit(self, sample: Sample, columns: np.ndarray) -> Any:
         values, targets = training_set(sample, columns)
         classes, preparation = sample.problem.target.classes, sample.preparation.only(columns)
-        if sparse.issparse(values) and values.shape[0] * values.shape[1] > WINDOW_CELLS:
-            estimator = with_seed(self.model.in_sklearn(classes), sample.model_seed).fit(values.T, targets)
-            return PreparedEstimator(preparation, estimator, classes, True)
-        values = learned_from = _dense(values)
-        if sample.problem.resampler:
-            learned_from = _dense(sample.values[sample.preparation.expand(columns)])
+        # A large sparse table stays sparse for k-NN. The forest's kernels need it dense, if it can be.
+        keep_sparse, learned_from = sparse.issparse(values) and isinstance(self.model, KNN), values
+        if not keep_sparse:
+            if sparse.issparse(values) and values.shape[0] * values.shape[1] > WINDOW_CELLS:
+                forest = with_seed(self.model.in_sklearn(classes), sample.model_seed).fit(values.T, targets)
+                return PreparedEstimator(preparation, forest, classes, True)
+            values = learned_from = _dense(values)
+            if sample.problem.resampler:
+                learned_from = _dense(sample.values[sample.preparation.expand(columns)])
         kernels = KernelEstimator(
             self.model, values, learned_from, targets, classes, sample.model_seed, self.device
         )
-        return PreparedEstimator(preparation, kernels, classes, False)
+        return PreparedEstimator(preparation, kernels, classes, keep_sparse)
 
 
 def _dense(values: Any) -> np.ndarray:

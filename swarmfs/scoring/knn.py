@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.jobs import Model
 from swarmfs.kernels.knn import open_knn
@@ -38,6 +39,13 @@ class KNN(BuiltInModel):
     ) -> Model:
         n_classes, k = 0 if classes is None else len(classes), min(int(self.n_neighbors), len(targets))
         return open_knn(device, encoded, targets, n_classes, k, self.weights == "distance")
+
+    def open_sparse(self, device: Cpu, values: Any, targets: np.ndarray, classes: np.ndarray | None) -> Any:
+        """The same model on CSR `values`, which stay sparse."""
+        from swarmfs.kernels.knn_sparse import SparseKnn
+
+        n_classes, k = 0 if classes is None else len(classes), min(int(self.n_neighbors), len(targets))
+        return SparseKnn(device, values, targets, n_classes, k, self.weights == "distance")
 
     def in_sklearn(self, classes: np.ndarray | None) -> Any:
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor

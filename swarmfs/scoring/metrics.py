@@ -63,25 +63,39 @@ class Metric:
         """No mask has an AUC or an R² on rows that share one target."""
         return self.name.startswith(_UNDEFINED_ON_ONE_VALUE)
 
+    def check(self, target: Target) -> None:
+        if self.name in BINARY_ONLY and target.n_classes > 2:
+            better = "roc_auc_ovr" if self.name == "roc_auc" else f"{self.name}_macro"
+            raise ValueError(
+                f"Only binary classification is supported. With {target.n_classes} classes, use "
+                f"scoring={better!r} in place of {self.name!r}"
+            )
+
     def defined_on(self, truth: Truth) -> np.ndarray:
         """Which folds count, [swarms, folds]."""
         if self.needs_variety:
             return (truth.host_expected != truth.host_expected[..., :1]).any(axis=2)
-        return truth.host_support.any(axis=2)
+        return truth.host_support.sum(axis=2) > 0
 
-    def bind(self, truth: Truth) -> Callable[[Array], Array]:
-        """From outputs [swarms, particles, queries(, classes)] to the mean score over the folds."""
+    def undefined_error(self) -> ValueError:
+        return ValueError(
+            f"scoring={self.name!r} is undefined here, because no fold's rows hold two different "
+            "targets. Use fewer folds, or cv='loo', which pools its predictions"
+        )
+
+    def bind(self, truth: Truth, strict: bool = True) -> Callable[[Array], Array]:
+        """From outputs [swarms, particles, queries(, classes)] to the mean score over the folds.
+
+        A swarm with no fold that counts is refused if `strict`, and otherwise scores 0 throughout.
+        """
         if self.name in _ACCURACIES:
             weights = truth.hit_weights(balanced=self.name != "accuracy")
             return partial(weigh_hits, truth.device, truth=truth.targets, weights=weights)
-        formula, defined = self.formula, self.defined_on(truth)
+        formula, defined = self.formula, self.defined_on(truth)[:, None]
         assert formula is not None
-        if not defined.any(axis=1).all():
-            raise ValueError(
-                f"scoring={self.name!r} is undefined here, because no fold's rows hold two different "
-                "targets. Use fewer folds, or cv='loo', which pools its predictions"
-            )
-        counted, n_folds = truth.device.put(defined[:, None]), truth.device.put(defined.sum(axis=1)[:, None])
+        if strict and not defined.any(axis=2).all():
+            raise self.undefined_error()
+        counted, n_folds = truth.device.put(defined), truth.device.put(np.maximum(defined.sum(axis=2), 1))
         return lambda outputs: truth.total(truth.xp.where(counted, formula(outputs, truth), 0)) / n_folds
 
 
@@ -129,12 +143,7 @@ def choose_metric(scoring: Any, target: Target) -> Metric:
         return Metric(f"custom {getattr(function, '__name__', 'scorer')}", "probabilities", scorer=scoring)
     if task_of_scoring(name) != target.task:
         raise ValueError(f"scoring={name!r} is for {task_of_scoring(name)}, but the task is {target.task}")
-    if name in BINARY_ONLY and target.n_classes > 2:
-        better = "roc_auc_ovr" if name == "roc_auc" else f"{name}_macro"
-        raise ValueError(
-            f"Only binary classification is supported. With {target.n_classes} classes, use "
-            f"scoring={better!r} in place of {name!r}"
-        )
+    Metric(name).check(target)
     if name.endswith("_samples"):
         raise ValueError(f"scoring={name!r} is for several labels a row: use {name[:-7] + 'macro'!r}")
     if name in _ACCURACIES:

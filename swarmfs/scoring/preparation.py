@@ -1,6 +1,7 @@
 """Label-free preparation for the built-in models: median fill, scaling and one-hot encoding."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Preparation:
             codes = np.nan_to_num(features.numbers[rows, column], nan=len(categories)).astype(np.intp)
             counts = np.bincount(codes)
             commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
-            levels[column] = np.append(categories, None)[commonest[counts[commonest] > 0]]
+            levels[column] = np.append(categories, np.array([None]))[commonest[counts[commonest] > 0]]
             constant[column] = len(levels[column]) == 1
         return cls(
             fill, centre, np.where(scale == 0, 1.0, scale), constant, levels, _starts(len(fill), levels)
@@ -66,7 +67,7 @@ class Preparation:
         """The table column of each prepared column."""
         return np.repeat(np.arange(len(self.fill)), np.diff(self.starts))
 
-    @property
+    @cached_property
     def background(self) -> np.ndarray:
         """What a zero becomes in each column of a table of numbers."""
         return _in_safe_range(-self.centre / self.scale * ~self.constant).astype(np.float32)

@@ -76,10 +76,12 @@ class Problem:
 
     def warn_of_weak_folds(self, splitter: Splitter, folds: Folds) -> None:
         """Say so if a class is too small for the folds, or the metric must leave some folds out."""
-        if splitter.warn_of_small_classes(folds) or folds.pooled or not self.metric.needs_variety:
-            return
-        n_undefined = sum(np.ptp(self.target.values[test]) == 0 for test in folds.tests)
-        if 0 < n_undefined < len(folds):
+        n_undefined = 0
+        if self.metric.needs_variety and not folds.pooled:
+            n_undefined = sum(np.ptp(self.target.values[test]) == 0 for test in folds.tests)
+        if n_undefined == len(folds):
+            raise self.metric.undefined_error()
+        if not splitter.warn_of_small_classes(folds) and n_undefined:
             warnings.warn(
                 f"{self.metric.name} is undefined on {n_undefined} of {len(folds)} folds, whose rows all "
                 "have one target value. The score is the mean over the other folds.",

@@ -103,12 +103,14 @@ def record(
     estimators: Sequence[Any], tables: Sequence[Any], metric: Metric, classes: np.ndarray | None
 ) -> dict[Response, np.ndarray]:
     """All that the metric may ask for: each estimator's outputs for its own table, end to end."""
-    responses = responses_of(estimators[0]) if metric.scorer else [metric.response]
+    responses: list[Response] = ["predictions"]
+    if classes is not None:
+        responses = responses_of(estimators[0]) if metric.scorer else [metric.response]
     return {
         response: np.concatenate(
             [respond(e, X, response, classes) for e, X in zip(estimators, tables, strict=True)]
         )
-        for response in (["predictions"] if classes is None else responses)
+        for response in responses
     }
 
 

@@ -10,7 +10,6 @@ from scipy import sparse
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Array, Device
 from swarmfs.kernels.jobs import Jobs, Model, Predictor
-from swarmfs.kernels.knn_sparse import SparseKnn
 from swarmfs.kernels.packing import unpack
 from swarmfs.scoring.knn import KNN
 from swarmfs.scoring.sparse_windows import WINDOW_CELLS
@@ -28,14 +27,10 @@ class SparseNeighbours:
         return _Bound(self, jobs, self.dense.bind(jobs))
 
     @cached_property
-    def kernel(self) -> SparseKnn:
+    def kernel(self) -> Any:
         stack, host = self.stack, self.device if isinstance(self.device, Cpu) else Cpu()
         values = sparse.hstack([_stored_cells(block) for block in stack.blocks], "csr")
-        k, by_distance = (
-            min(int(self.model.n_neighbors), len(stack.targets)),
-            self.model.weights == "distance",
-        )
-        return SparseKnn(host, values, stack.targets, stack.problem.target.n_classes, k, by_distance)
+        return self.model.open_sparse(host, values, stack.targets, stack.problem.target.classes)
 
     @cached_property
     def _overlap(self) -> float:
@@ -43,16 +38,13 @@ class SparseNeighbours:
         table = self.stack.problem.features.numbers
         return float(np.mean((np.bincount(table.indices, minlength=table.shape[1]) / table.shape[0]) ** 2))
 
-    def pays(self, sizes: np.ndarray, jobs: Jobs) -> bool:
+    def pays(self, sizes: np.ndarray, jobs: Jobs) -> np.ndarray:
+        """Which masks of these sizes are for the sparse kernel."""
         n_rows = min(int((jobs.n_queries + jobs.n_references).sum(axis=1).max()), len(self.stack.targets))
-        if int(sizes.max()) * n_rows > WINDOW_CELLS:
-            return True
-        on_cpu, size = isinstance(self.device, Cpu), sizes.mean()
-        return (
-            on_cpu
-            and size * _DENSE_NS > _SCAN_NS
-            and size * (_DENSE_NS - _PRODUCT_NS * self._overlap) > _SCAN_NS
-        )
+        chosen = sizes > WINDOW_CELLS // n_rows
+        if isinstance(self.device, Cpu) and sizes.max() * _DENSE_NS > _SCAN_NS:
+            chosen |= sizes * (_DENSE_NS - _PRODUCT_NS * self._overlap) > _SCAN_NS
+        return chosen
 
 
 def _stored_cells(block: Block) -> Any:
@@ -74,15 +66,21 @@ class _Bound:
 
     def __call__(self, bits: Array, typical_size: float, probabilities: bool = False) -> Array:
         owner, jobs, masks = self.owner, self.jobs, self.owner.device.get(bits)
-        if not owner.pays(np.bitwise_count(masks).sum(axis=2), jobs):
+        large = owner.pays(np.bitwise_count(masks).sum(axis=2), jobs)
+        if not large.any():
             return self.dense(bits, typical_size, probabilities)
-        n_classes = owner.kernel.n_classes
+        n_classes, device = owner.kernel.n_classes, owner.device
         shape = (*masks.shape[:2], *jobs.queries.shape[1:], *[n_classes] * probabilities)
         outputs = np.zeros(shape, np.int32 if n_classes and not probabilities else np.float64)
-        for s, sample in enumerate(owner.stack.samples):
-            background = sample.preparation.background
-            for p, mask in enumerate(unpack(masks[s], len(background))):
-                for j in np.flatnonzero(jobs.n_queries[s]).tolist():
-                    answers = owner.kernel.predict(jobs, s, j, mask, background, probabilities)
-                    outputs[s, p, j, : len(answers)] = answers
-        return owner.device.put(outputs)
+        if (mixed := ~large.all(axis=0)).any():
+            # The dense kernels want a mask in every place, so the first column stands in for a large one.
+            small = np.where(large[..., None], np.eye(1, masks.shape[2], dtype=np.uint32), masks)[:, mixed]
+            size = np.bitwise_count(small).sum(axis=2).mean()
+            outputs[:, mixed] = device.get(self.dense(device.put(small), float(size), probabilities))
+        for s, p in np.argwhere(large).tolist():
+            background = owner.stack.samples[s].preparation.background
+            mask = unpack(masks[s, p], len(background))
+            for j in np.flatnonzero(jobs.n_queries[s]).tolist():
+                answers = owner.kernel.predict(jobs, s, j, mask, background, probabilities)
+                outputs[s, p, j, : len(answers)] = answers
+        return device.put(outputs)

@@ -50,6 +50,14 @@ class SubsetScorer:
         self.n_features = problem.features.n_columns
         self.backend_ = problem.engine.name
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy opens its own device."""
+        vars(self).update(state)
+        self._scorer = BatchScorer([(self._sample, self._sample.folds)])
+
     @property
     def splits_(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return list(self._sample.folds)

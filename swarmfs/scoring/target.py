@@ -40,7 +40,11 @@ class Target:
         if self.classes is None:
             return type(self)(labels.astype(np.float64), None)
         classes = pd.Index(self.classes).append(pd.Index(labels)).unique()
-        return type(self)(classes.get_indexer(labels).astype(np.int32), classes.to_numpy())
+        indices = classes.get_indexer(labels).astype(np.int32)
+        if isinstance(labels[0], str) != isinstance(self.classes[0], str):
+            new, known = labels[:1].tolist()[0], self.classes[:1].tolist()[0]
+            raise ValueError(f"y holds labels such as {new!r}, but `fit` saw labels such as {known!r}")
+        return type(self)(indices, classes.to_numpy())
 
 
 def as_column(values: Any, n_rows: int, name: str) -> np.ndarray:

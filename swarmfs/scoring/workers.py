@@ -5,11 +5,10 @@ import pickle
 import shutil
 import sys
 import tempfile
-import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -21,8 +20,6 @@ from threadpoolctl import ThreadpoolController
 _START_SECONDS = 1.5  # about what starting the workers costs
 _SHARE_SECONDS = 0.05  # and what handing them a batch costs
 _HOME_PROCESS = os.getpid()  # a forked child inherits joblib's pool, but would wait on it for ever
-_BLAS_LOCK = threading.Lock()
-_blas_limits: list[Any] = []  # one for each caller inside `one_thread`
 
 
 @lru_cache(maxsize=1)
@@ -31,18 +28,8 @@ def _controller(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """OpenMP's limit is a thread's own. BLAS has one for the process, which the last to leave restores."""
-    controller = _controller(len(sys.modules))
-    with _BLAS_LOCK:
-        _blas_limits.append(controller.select(user_api="blas").limit(limits=1))
-    try:
-        with controller.select(user_api="openmp").limit(limits=1):
-            yield
-    finally:
-        with _BLAS_LOCK:
-            _blas_limits.pop().restore_original_limits()
+def one_thread() -> AbstractContextManager[Any]:
+    return _controller(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(maxsize=1)

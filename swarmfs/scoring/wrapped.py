@@ -64,7 +64,7 @@ def _positions(wanted: Any, names: list[Any] | None, n_columns: int) -> np.ndarr
         return np.arange(n_columns)[
             pd.Index(names).slice_indexer(wanted.start, wanted.stop) if by_name else wanted
         ]
-    listed = [wanted] if isinstance(wanted, str | int) else list(wanted)
+    listed: list[Any] = [wanted] if isinstance(wanted, str | int) else list(wanted)
     if not (listed and isinstance(listed[0], str)):
         return np.arange(n_columns)[listed]
     position = {name: i for i, name in enumerate(names or ())}

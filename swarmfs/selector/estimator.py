@@ -249,12 +249,9 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """A model's name stands for its default settings, so `estimator__n_neighbors` works on "knn"."""
         model = params.get("estimator", self.estimator)
-        if (
-            isinstance(model, str)
-            and model in MODELS
-            and any(key.startswith("estimator__") for key in params)
-        ):
-            params["estimator"] = MODELS[model]()
+        kind = MODELS.get(model.lower()) if isinstance(model, str) else None
+        if kind and any(key.startswith("estimator__") for key in params):
+            params["estimator"] = kind()
         return super().set_params(**params)
 
     def _keep_splits(self) -> None:
@@ -311,7 +308,11 @@ class SwarmSelector(SelectorMixin, BaseEstimator):
         """The fitted model's score on these rows, by `scoring`."""
         selected = self._selected(X)
         target = Target(np.zeros(0), getattr(self, "classes_", None)).encode(y, selected.shape[0])
-        return score_fitted(self._metric, [self.estimator_], [selected], target)
+        self._metric.check(target)
+        score = score_fitted(self._metric, [self.estimator_], [selected], target)
+        if np.isnan(score) and self._metric.needs_variety:
+            warnings.warn(f"{self._metric.name} is undefined on rows with one target value.", stacklevel=2)
+        return score
 
     def __getstate__(self) -> dict[str, Any]:
         """A client is a live connection, and the training data are not ours to write down."""
