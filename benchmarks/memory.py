@@ -1,6 +1,6 @@
 """Peak memory of default fits on large tables, each in a process of its own.
 
-python -m benchmarks.memory [CASE ...]
+python -m benchmarks memory [CASE ...]
 """
 
 import argparse

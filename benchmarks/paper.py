@@ -1,6 +1,6 @@
 """Tables III and IV of the WBSCA paper: 7 data sets, 4 algorithms, 30 runs.
 
-    python -m benchmarks.paper FOLDER [--backend cuda] [--skip waveform] [--no-held-out] [--explain]
+    python -m benchmarks paper FOLDER [--backend cuda] [--skip waveform] [--no-held-out] [--explain]
 
 FOLDER holds iris.csv, glass.csv and so on: a header, numbers, and the class in the last column.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import against, print_table
+from benchmarks.paper_gaps import explain
 from swarmfs import compare
 
 ALGORITHMS = ("bba", "bgsa", "bda", "wbsca")
@@ -85,11 +86,18 @@ def main():
     parser.add_argument("--waveform-runs", type=int, help="Waveform takes nine tenths of the time")
     parser.add_argument("--skip", nargs="+", default=[], choices=list(ACCURACIES))
     parser.add_argument("--no-held-out", action="store_true", help="only the paper's protocol")
+    parser.add_argument("--explain", action="store_true", help="experiment on the differences instead")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "Some classes have fewer")
     tables = {name: load(arguments.folder, name) for name in ACCURACIES if name not in arguments.skip}
     n_runs = dict.fromkeys(tables, arguments.runs) | {"waveform": arguments.waveform_runs or arguments.runs}
     settings = {"backend": arguments.backend, "n_jobs": arguments.n_jobs, "random_state": 0}
+    if arguments.explain:
+        published = {
+            name: f"{ACCURACIES[name][-1].split()[0]} ({SIZES[name][-1].split()[0]})" for name in tables
+        }
+        explain(tables, n_runs, settings, published)
+        return
 
     def run(name, **changes):
         return compare({name: tables[name]}, ALGORITHMS, n_runs[name], **settings | changes)

@@ -13,6 +13,7 @@ from swarmfs.kernels import device
 from swarmfs.scoring.features import Features
 from swarmfs.search.cluster import Cluster
 from swarmfs.selector import remote
+from swarmfs.selector.objective import Objective
 from tests import jobs
 from tests.jobs import JOBS, SETTINGS, outcome, table, watch_generations
 
@@ -142,6 +143,28 @@ def test_resuming_with_another_number_of_workers(n_places, client, tmp_path, mon
     tasks = watch_tasks(monkeypatch)
     np.testing.assert_equal(jobs.consensus(client=client, checkpoint=path), expected)
     assert not tasks
+
+
+def test_the_progress_bar_fills(client, capsys):
+    jobs.consensus(client=client, verbose=True, patience=3)
+    assert "100%" in capsys.readouterr().err.splitlines()[-1]
+
+
+def allow_swarms(most):
+    def cramped(self, swarms, *args):
+        if len(swarms) > most:
+            raise MemoryError
+        Objective.roomy(self, swarms, *args)
+
+    Objective.roomy, Objective.__init__ = Objective.__init__, cramped
+
+
+def test_a_worker_that_runs_out_of_memory_gets_smaller_parts(client):
+    client.run(allow_swarms, 2)
+    try:
+        np.testing.assert_equal(jobs.consensus(client=client), jobs.consensus())
+    finally:
+        client.run(lambda: setattr(Objective, "__init__", Objective.roomy))
 
 
 def test_a_callback_runs_here(client):

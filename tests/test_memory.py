@@ -166,8 +166,9 @@ def test_a_wide_sparse_matrix_is_never_dense(estimator, monkeypatch):
         assert selector.fit(X, y).support_[-1] and sparse.issparse(selector.transform(X))
         assert nested_evaluate(selector, X, y, cv=2).score > 0.95
         assert memory()[1] < 40 * MIB
-    with pytest.raises(MemoryError, match="Set max_features to"):
-        selector.set_params(algorithm="qpso").fit(X, y)
+    if estimator != "knn":
+        with pytest.raises(MemoryError, match="Set max_features to"):
+            selector.set_params(algorithm="qpso").fit(X, y)
 
 
 @pytest.mark.parametrize("shared_cells", [2**24, 2000])

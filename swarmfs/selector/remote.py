@@ -26,6 +26,10 @@ _FIRST_LEG_SHARE = 0.1  # Ctrl-C should soon have something to keep
 _STATE_BYTES_A_SECOND = 4e6  # a large state lengthens its legs, so that moving it costs a few percent
 
 
+def leg_seconds(state_bytes: float) -> float:
+    return LEG_SECONDS + state_bytes / _STATE_BYTES_A_SECOND
+
+
 class Remote:
     def __init__(self, client: Any, problem: Problem) -> None:
         self.cluster = Cluster(client)
@@ -77,12 +81,18 @@ class Remote:
                 saved, backend = future.result()
                 relay = running.pop(future)
                 relay.part.saved = saved = saved._replace(seconds=time.monotonic() - started)
-                if not saved.finished:
-                    waiting.append(relay)
-                    self._hand_out(waiting, running, deadline)  # so that no worker waits for the disk
-                if relay.part.slot is not None:
-                    relay.part.slot.put(saved)
                 self.backends.add(backend)
+                if saved.finished:
+                    relay.task.release()
+                elif deadline == np.inf:  # one part at a time takes least memory
+                    waiting.appendleft(relay)
+                else:  # parts that share a thread share its time
+                    waiting.append(relay)
+                try:
+                    self._hand_out(waiting, running, deadline)  # first, so that no worker waits for the disk
+                finally:
+                    if relay.part.slot is not None:
+                        relay.part.slot.put(saved)
                 relay.report(bar)
         except KeyboardInterrupt:
             if any(part.saved is None for part in parts):
@@ -108,7 +118,7 @@ class Remote:
                 continue
             # The worker that ran the last leg has the prepared table.
             relay.place = free.pop(free.index(relay.place) if relay.place in free else 0)
-            leg = _Leg(relay.part.saved, min(relay.leg_seconds, share))
+            leg = _Leg(relay.part.saved, min(relay.next_seconds, share))
             running[self.cluster.submit(relay.place, _run_leg, self._problem, relay.task, leg)] = relay
         return bool(running)
 
@@ -123,10 +133,10 @@ class _Relay:
     n_reported: int = 0
 
     @property
-    def leg_seconds(self) -> float:
+    def next_seconds(self) -> float:
         if self.part.saved is None:
             return LEG_SECONDS * _FIRST_LEG_SHARE
-        return LEG_SECONDS + sum(a.nbytes for a in self.part.saved.arrays.values()) / _STATE_BYTES_A_SECOND
+        return leg_seconds(sum(array.nbytes for array in self.part.saved.arrays.values()))
 
     def report(self, bar: Progress) -> None:
         if self.part.saved is not None:
