@@ -26,7 +26,7 @@ from swarmfs.selector.effort import Effort, allowance_ns
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
 from swarmfs.selector.runner import Runner, Swarms
 from swarmfs.selector.size import candidate_sizes, choose_size, prefixes, score_sizes
-from swarmfs.selector.start import find_starts
+from swarmfs.selector.start import find_start
 
 
 def select_exhaustively(
@@ -49,13 +49,17 @@ def select_by_consensus(
     splits = [_outer_splits(sample, effort) for sample in samples]
     members, seeds, priors = [], [], []
     for sample, own in zip(samples, splits, strict=True):
-        problem, trains = sample.problem, [train for train, _ in own]
+        problem = sample.problem
         every_row = problem.engine.excludes and problem.resampler is None
-        for f, (train, start) in enumerate(zip(trains, find_starts(sample, space, trains), strict=True)):
+        for f, (train, _) in enumerate(own):
             inner = problem.splitter.inner_folds(train, derive(sample.seed, 1, f), every_row)
-            members += [(sample, inner)] * len(effort.sizes)
-            seeds += [derive(sample.seed, 2, f, i) for i in range(len(effort.sizes))]
-            priors += [start.odds(size, effort.n_particles * effort.max_iter) for size in effort.sizes]
+            start = find_start(sample, space, train)
+            for i, size in enumerate(effort.sizes):
+                # Every other swarm looks past the start's ranking, if it draws enough bits to try all often.
+                explores = i % 2 == 0 and size * effort.n_particles * effort.max_iter >= 25 * space.n_bits
+                members.append((sample, inner))
+                seeds.append(derive(sample.seed, 2, f, i))
+                priors.append(start.odds(size, explores))
     rule = SampledSwarm(np.array(priors), np.resize(np.array(effort.sizes, float), len(seeds)))
     budget = replace(plan.budget, n_particles=effort.n_particles, max_iter=effort.max_iter)
     callback = plan.callback and _once_a_generation(plan.callback)

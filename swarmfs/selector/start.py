@@ -1,6 +1,5 @@
 """Where the consensus swarms start: quick rankings of the columns, on training rows only."""
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,28 +21,27 @@ class Start(NamedTuple):
     ranks: np.ndarray  # 0 for the bit that separates the classes best on its own
     paired: np.ndarray  # the bits that separate them only with a partner
 
-    def odds(self, size: int, n_masks: int) -> np.ndarray:
-        """Relative starting odds for a swarm that will draw `n_masks` masks of this size."""
-        # They fall gently with rank where the swarm draws enough bits to try them all often.
-        odds = (self.ranks + 20.0) ** -(0.6 if size * n_masks >= 25 * len(self.ranks) else 1.0)
+    def odds(self, size: int, explores: bool) -> np.ndarray:
+        """Starting odds for masks of this size. They fall with rank, and only gently if the swarm `explores`."""
+        odds = (self.ranks + 20.0) ** -(0.6 if explores else 1.0)
         odds *= size / odds.sum()
         # Partners show their worth only in the masks that hold both.
         odds[self.paired] = np.maximum(odds[self.paired], min(1.0, size / (2 * len(self.paired) + 1)))
         return odds
 
 
-def find_starts(sample: Sample, space: Space, trains: Sequence[np.ndarray]) -> Iterator[Start]:
-    classes = [_classes(sample, train) for train in trains]
-    places = [sample.position[train] for train in trains]
+def find_start(sample: Sample, space: Space, train: np.ndarray) -> Start:
+    classes, places = _classes(sample, train), sample.position[train]
     bit_of_column = space.bit_of_feature[sample.preparation.owners]
+    order = _order_columns(_class_means(sample.values, places, classes), sample.problem.target.n_classes > 0)
+    best_place = np.full(space.n_bits + 1, np.inf)
+    np.minimum.at(best_place, bit_of_column, order)
     # A kept column can be a partner too.
-    eligible = (bit_of_column >= 0) | space.kept[sample.preparation.owners]
-    for i, explained in enumerate(_explained_shares(sample.values, places, classes)):
-        merits = np.zeros(space.n_bits + 1)
-        np.maximum.at(merits, bit_of_column, explained)
-        paired = _paired_columns(sample.values, places[i], classes[i], np.where(eligible, explained, -1))
-        ranks = np.argsort(np.argsort(-merits[:-1], kind="stable"))
-        yield Start(ranks, np.setdiff1d(bit_of_column[paired], [-1]))
+    eligible = np.flatnonzero((bit_of_column >= 0) | space.kept[sample.preparation.owners])
+    paired = _paired_columns(
+        sample.values, places, classes, eligible[np.argsort(order[eligible], kind="stable")]
+    )
+    return Start(_ranks(-best_place[:-1]), np.setdiff1d(bit_of_column[paired], [-1]))
 
 
 def _classes(sample: Sample, rows: np.ndarray) -> np.ndarray:
@@ -53,31 +51,45 @@ def _classes(sample: Sample, rows: np.ndarray) -> np.ndarray:
     return np.unique(y, return_inverse=True)[1]
 
 
-def _explained_shares(values: np.ndarray, places: list[np.ndarray], classes: list[np.ndarray]) -> np.ndarray:
-    """The share of each column's variance that lies between the classes, each class counting alike."""
-    n_classes, n_sets = max(c.max() for c in classes) + 1, len(places)
-    cells = np.concatenate([i * n_classes + c for i, c in enumerate(classes)])
-    shape = (n_sets * n_classes, values.shape[1])
+def _class_means(values: np.ndarray, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each column's class means, [classes, columns], in units of its spread within the classes."""
+    counts = np.bincount(classes)[:, None]
     # SciPy's sparse product adds in one fixed order, which a threaded BLAS does not.
-    members = sparse.csr_array((np.ones(len(cells)), (cells, np.concatenate(places))), shape)
-    counts = members.sum(axis=1).reshape(n_sets, n_classes, 1)
-    shares = np.empty((n_sets, values.shape[0]))
-    for block in blocks(values.shape[0], shape[0] if sparse.issparse(values) else max(shape)):
+    members = sparse.csr_array((np.ones(len(classes)), (classes, places)), (len(counts), values.shape[1]))
+    means = np.empty((len(counts), values.shape[0]))
+    for block in blocks(values.shape[0], len(counts) if sparse.issparse(values) else values.shape[1]):
         part = values[block].T.astype(np.float64)
         products = (members @ part, members @ (part * part))
-        sums, squares = (
-            (p.toarray() if sparse.issparse(p) else p).reshape(n_sets, n_classes, -1) for p in products
-        )
-        means = sums / np.maximum(counts, 1)
-        gaps = means - means.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
-        between = (gaps * gaps * (counts > 0)).sum(axis=1) / (counts > 0).sum(axis=1)
-        within = (squares - sums * means).sum(axis=1).clip(0) / counts.sum(axis=1)
-        shares[:, block] = between / (between + within + 1e-6)
-    return shares
+        sums, squares = (p.toarray() if sparse.issparse(p) else p for p in products)
+        within = (squares - sums * sums / counts).sum(axis=0).clip(0) / len(classes)
+        means[:, block] = sums / counts / np.sqrt(within + 1e-6)
+    return means
+
+
+def _order_columns(means: np.ndarray, in_turns: bool) -> np.ndarray:
+    """Each column's place, by how far apart it puts the class means.
+
+    Alone, that would fill the first places with columns for the one most distinct class. So `in_turns`, every
+    other place goes to the best column for telling a class from one of its nearest.
+    """
+    places = _ranks(means.var(axis=0)).astype(float)
+    if not in_turns or len(means) <= 2:
+        return places
+    best = means[:, places < 500]
+    apart = ((best[:, None] - best) ** 2).sum(axis=2) + np.diag(np.full(len(means), np.inf))
+    nearest = np.argsort(apart, axis=1, kind="stable")[:, : min(2, len(means) - 1)]
+    pairs = {(min(a, b), max(a, b)) for a, others in enumerate(nearest.tolist()) for b in others}
+    turns = np.min([_ranks(np.abs(means[a] - means[b])) for a, b in pairs], axis=0)
+    return np.minimum(places, (turns + 0.5) * len(pairs)) + places / (2 * len(places))
+
+
+def _ranks(merits: np.ndarray) -> np.ndarray:
+    """0 for the greatest."""
+    return np.argsort(np.argsort(-merits, kind="stable"))
 
 
 def _paired_columns(
-    values: np.ndarray, places: np.ndarray, classes: np.ndarray, merits: np.ndarray
+    values: np.ndarray, places: np.ndarray, classes: np.ndarray, ranked: np.ndarray
 ) -> np.ndarray:
     """Columns whose correlation with another differs between the classes, as in XOR; the strongest first.
 
@@ -88,7 +100,7 @@ def _paired_columns(
     if len(large) < 2 or sparse.issparse(values):
         return np.zeros(0, np.int64)
     rows = [np.sort(places[classes == c])[: _PAIR_ROWS // len(large)] for c in large]
-    columns = np.argsort(-merits, kind="stable")[: min(_PAIR_COLUMNS, int((merits > -1).sum()))]
+    columns = ranked[:_PAIR_COLUMNS]
     part = values[np.ix_(columns, np.concatenate(rows))]
     signs = np.where(part > part.mean(axis=1, keepdims=True), np.float32(1), np.float32(-1))
     by_class = np.split(signs, np.cumsum([len(r) for r in rows])[:-1], axis=1)
