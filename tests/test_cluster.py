@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import sys
@@ -5,10 +6,12 @@ import time
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from swarmfs import SwarmSelector, nested_evaluate
+from swarmfs.cli import main
 from swarmfs.kernels import device
 from swarmfs.scoring.features import Features
 from swarmfs.search.cluster import Cluster
@@ -185,18 +188,22 @@ def pretend_to_have_one_gpu():
     device.real_open_gpu, device.open_gpu = device.open_gpu, open_gpu
 
 
-def test_a_client_without_a_gpu_drives_gpu_workers(client, monkeypatch):
+def test_a_client_without_a_gpu_drives_gpu_workers(client, monkeypatch, tmp_path, capsys):
     def no_gpu(index):
         raise device.NoGpuError("there is none")
 
     monkeypatch.setattr(device, "open_gpu", no_gpu)
     selector = SwarmSelector(**SETTINGS | {"backend": "cuda", "client": client})
+    X, y = table()
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(tmp_path / "t.csv", index=False)
     client.run(pretend_to_have_one_gpu)
     try:
         fit, report = selector.fit(*table()), nested_evaluate(selector, *table(), cv=2)
+        flags = ["--backend", "cuda", "--scheduler", client.scheduler.address, "--max-iter", "2", "--json"]
+        assert main(["select", str(tmp_path / "t.csv"), "--target", "y", *flags]) == 0
     finally:
         client.run(lambda: setattr(device, "open_gpu", device.real_open_gpu))
-    assert fit.backend_ == report.backend == "cuda"
+    assert fit.backend_ == report.backend == json.loads(capsys.readouterr().out)["backend"] == "cuda"
     np.testing.assert_equal(outcome(fit), outcome(SwarmSelector(**SETTINGS).fit(*table())))
 
 

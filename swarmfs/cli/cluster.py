@@ -15,7 +15,7 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def open_client(args: Namespace, backend: str) -> Iterator[Any]:
-    """None if neither flag is set. `backend` is the one that will run, so never "auto"."""
+    """None if neither flag is set. For --workers, `backend` is the one that will run, so never "auto"."""
     if args.scheduler is None and args.workers is None:
         yield None
         return

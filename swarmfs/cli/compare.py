@@ -40,7 +40,8 @@ def run(args: Namespace) -> int:
     datasets = {name: (table.X, table.y, table.groups) for name, table in tables.items()}
     selector = _template(args, list(tables.values()))
     problems = [_problem(selector, table) for table in tables.values()]
-    backend, purpose = problems[0].engine.name, [list(tables), algorithms, args.runs, args.held_out]
+    backend = problems[0].backend if args.scheduler else problems[0].engine.name  # as in `select`
+    purpose = [list(tables), algorithms, args.runs, args.held_out]
     saving = start_saving(args, [(selector, problem) for problem in problems], purpose)
     del problems
     if saving.has_progress:

@@ -32,7 +32,8 @@ def run(args: Namespace) -> int:
     selector = build_selector(args, table)
     selector.plan()  # refuses bad settings before any folder or worker exists
     problem = selector.problem(table.X, y, table.groups)
-    backend, scoring = problem.engine.name, problem.metric.name
+    backend = problem.backend if args.scheduler else problem.engine.name  # only the workers need a GPU
+    scoring = problem.metric.name
     saving = start_saving(args, [(selector, problem)], outer_cv)
     del problem
     if saving.has_progress:

@@ -85,8 +85,10 @@ class Runner:
 
     def _part(self, swarms: Swarms, first: int, stop: int) -> Part:
         own = swarms.between(first, stop)
-        slot = self.checkpoint and self.checkpoint.slot(f"{self._name}, swarms {first} to {stop}")
-        return Part(first, stop, own, slot, slot.open(identify_search(**own.settings())) if slot else None)
+        if self.checkpoint is None:
+            return Part(first, stop, own, None, None)
+        slot = self.checkpoint.slot(f"{self._name}, swarms {first} to {stop}")
+        return Part(first, stop, own, slot, slot.open(identify_search(**own.settings())))
 
     def _halved(self, swarms: Swarms, parts: list[Part]) -> list[Part]:
         halves = []
