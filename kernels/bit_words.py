@@ -27,7 +27,7 @@ def lowest_bit(context: Any, word: Any) -> Any:
         place = builder.cttz(args[0], context.get_constant(types.boolean, False))
         return builder.zext(place, context.get_value_type(types.int64))
 
-    return types.int64(types.uint32), emit
+    return types.int64(word), emit
 
 
 @helper

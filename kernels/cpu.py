@@ -28,7 +28,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Cpu:
-    """numba's own `parallel=True` can kill the process under threads or after a fork, so we split the work."""
+    """We split the work, since numba's `parallel=True` can kill a process under threads or after a fork."""
 
     name = "numba"
     xp: Any = np

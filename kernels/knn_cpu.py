@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from numba import uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from swarmfs.kernels.bit_words import lowest_bit
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.knn_tiles import LANES, copy_vector, measure_tile, offer_tile, transpose_tile
+from swarmfs.kernels.knn_votes import count_votes, weigh_votes
 from swarmfs.kernels.memory import require_host_bytes
 
 _POOL_FLOATS = 1 << 21  # gathered columns that a call may keep for its later masks
@@ -39,7 +40,7 @@ def _list_columns(words: Any, columns: Any) -> int:
     for w in range(len(words)):
         word = np.int64(words[w])
         while word:
-            columns[count] = 32 * w + trailing_zeros(word)
+            columns[count] = 32 * w + lowest_bit(word)
             word &= word - 1
             count += 1
     return count
@@ -63,12 +64,44 @@ def _gather(target: Any, at: int, values: Any, column: int, rows: Any, first: in
 
 
 @helper
-def _pack_run(panel: Any, at: int, stride: int, values: Any, column: int, rows: Any) -> None:
-    """Copy a column's consecutive `rows` into the panel, a vector at a time."""
-    whole, source = len(rows) // LANES, column * values.shape[1] + rows[0]
-    for b in range(whole):
-        copy_vector((panel, at + b * stride), (values, source + b * LANES))
-    _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
+def _pack_runs(panel: Any, values: Any, columns: Any, references: Any, queries: Any, mirrored: bool) -> None:
+    """Fill the panel from consecutive rows, a vector at a time."""
+    stride = len(columns) * LANES
+    for i in range(len(columns)):
+        column = np.int64(columns[i])
+        for side in range(1 if mirrored else 2):
+            rows, at = queries if side else references, side * _blocks(len(references)) * stride + i * LANES
+            whole, source = len(rows) // LANES, column * values.shape[1] + rows[0]
+            for b in range(whole):
+                copy_vector((panel, at + b * stride), (values, source + b * LANES))
+            _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
+
+
+@helper
+def _pack_scattered(
+    panel: Any, values: Any, columns: Any, references: Any, queries: Any, mirrored: bool,
+    pool: Any, slots: Any, used: Any,
+) -> Any:  # fmt: skip
+    """Scattered rows are slow to gather, so `pool` keeps gathered columns for the job's later masks.
+
+    `slots` says where each column is, or -1. Returns how many slots are `used`; the last one is scratch.
+    """
+    n_blocks = _blocks(len(references)) + (0 if mirrored else _blocks(len(queries)))
+    stride, capacity = len(columns) * LANES, len(pool) // (n_blocks * LANES) - 1
+    for i in range(len(columns)):
+        column = np.int64(columns[i])
+        slot = np.int64(slots[column])
+        if slot < 0:
+            slot, at = used, used * n_blocks * LANES
+            _gather(pool, at, values, column, references, 0)
+            if not mirrored:
+                _gather(pool, at + _blocks(len(references)) * LANES, values, column, queries, 0)
+            if used < capacity:
+                slots[column] = used
+                used += 1
+        for b in range(n_blocks):
+            copy_vector((panel, b * stride + i * LANES), (pool, (slot * n_blocks + b) * LANES))
+    return used
 
 
 @helper
@@ -77,59 +110,30 @@ def _blocks(n_rows: int) -> int:
 
 
 @helper
-def _count_votes(labels: Any, positions: Any, k: int, reference_classes: Any, counts: Any) -> None:
-    """The commonest class among each query's neighbours; a tie goes to the lower class.
-
-    A missing neighbour has position -1, and `reference_classes` is shifted by one to give it class -1.
-    """
-    votes = counts[LANES:]
-    for start in range(0, len(labels), LANES):
-        for i in range(k * LANES):
-            votes[uint64(i)] = reference_classes[uint64(positions[uint64(start * k + i)] + 1)]
-        for lane in range(LANES):
-            counts[lane] = 0
-        for a in range(k):
-            for lane in range(LANES):
-                own, same = votes[uint64(a * LANES + lane)], np.int32(0)
-                for b in range(k):
-                    same += np.int32(votes[uint64(b * LANES + lane)] == own)
-                rank = np.int32(same * (1 << 20) - own) if own >= 0 else np.int32(0)
-                counts[lane] = max(counts[lane], rank)
-        for lane in range(min(LANES, len(labels) - start)):
-            labels[uint64(start + lane)] = -counts[lane] & ((1 << 20) - 1)
-
-
-@helper
-def _weigh_votes(
-    answers: Any, distances: Any, positions: Any, k: int, by_distance: bool, references: Any, targets: Any,
-    regression: bool,
+def _find_nearest(
+    k: int, distances: Any, positions: Any, tile: Any, panel: Any, ids: Any, size: int, query_blocks: int,
+    reference_blocks: int, mirrored: bool,
 ) -> None:  # fmt: skip
-    """Class shares or mean targets, summed in the order of the references so that the twins agree."""
-    for q in range(len(answers)):
-        first = q // LANES * k * LANES + q % LANES
-        coincides = distances[first] == 0
-        for c in range(answers.shape[1]):
-            answers[q, c] = 0.0
-        for j in range(1, k):
-            at = first + j * LANES
-            while at > first and positions[at - LANES] > positions[at]:
-                positions[at], positions[at - LANES] = positions[at - LANES], positions[at]
-                distances[at], distances[at - LANES] = distances[at - LANES], distances[at]
-                at -= LANES
-        total = 0.0
-        for at in range(first, first + k * LANES, LANES):
-            if positions[at] < 0:
-                continue
-            weight, target = 1.0, targets[references[positions[at]]]
-            if by_distance:
-                weight = 1.0 * (distances[at] == 0) if coincides else 1.0 / np.sqrt(np.float64(distances[at]))
-            if regression:
-                answers[q, 0] += weight * target
-            else:
-                answers[q, int(target)] += weight
-            total += weight
-        for c in range(answers.shape[1] if total else 0):
-            answers[q, c] /= total
+    """Fill each query's list. In this order every query meets its references in rising order."""
+    for i in range(query_blocks * LANES * k):
+        distances[i], positions[i] = np.inf, -1
+    stride = size * LANES
+    group = max(1, _CACHED_FLOATS // max(stride, 1))
+    for group_start in range(0, query_blocks, group):
+        group_stop = min(group_start + group, query_blocks)
+        for r in range(group_stop if mirrored else reference_blocks):
+            for q in range(max(group_start, r) if mirrored else group_start, group_stop):
+                own = q if mirrored else reference_blocks + q
+                measure_tile(
+                    (tile, 0), (panel, own * stride), (panel, r * stride),
+                    (ids, own * LANES), (ids, r * LANES), size,
+                )  # fmt: skip
+                offer_tile((distances, q * LANES * k), (positions, q * LANES * k), (tile, 0), r * LANES, k)
+                if mirrored and q != r:
+                    transpose_tile((tile, 0))
+                    offer_tile(
+                        (distances, r * LANES * k), (positions, r * LANES * k), (tile, 0), q * LANES, k
+                    )
 
 
 @cache
@@ -169,61 +173,29 @@ def _predict_kernel(k: int, counted: bool) -> Any:
             for i in range(len(query_rows)):
                 ids[first_query_block * LANES + i] = query_ids[s, j, q_start + i]
 
-            # Scattered rows are slow to gather, so the pool keeps a gathered column for the later masks.
             runs = len(reference_rows) > 0 and _is_run(reference_rows) and _is_run(query_rows)
-            capacity, used = len(pool) // (n_blocks * LANES) - 1, 0
+            used = np.int64(0)
             for c in range(len(slots)):
                 slots[c] = -1
 
             for p in range(max(start - unit * n_particles, 0), min(stop - unit * n_particles, n_particles)):
                 size = _list_columns(bits[s, p], columns)
-                stride = size * LANES
-                if len(panel) < n_blocks * stride:
-                    panel = _aligned_floats(n_blocks * stride * 5 // 4)
-                for i in range(size):
-                    column = np.int64(columns[i])
-                    if runs:
-                        for side in range(1 if mirrored else 2):
-                            at = side * reference_blocks * stride + i * LANES
-                            _pack_run(
-                                panel, at, stride, values, column, query_rows if side else reference_rows
-                            )
-                        continue
-                    slot = np.int64(slots[column])
-                    if slot < 0:
-                        slot, at = used, used * n_blocks * LANES
-                        _gather(pool, at, values, column, reference_rows, 0)
-                        if not mirrored:
-                            _gather(pool, at + reference_blocks * LANES, values, column, query_rows, 0)
-                        if used < capacity:
-                            slots[column] = used
-                            used += 1
-                    for b in range(n_blocks):
-                        copy_vector((panel, b * stride + i * LANES), (pool, (slot * n_blocks + b) * LANES))
-
-                for i in range(query_blocks * LANES * k):
-                    distances[i], positions[i] = np.inf, -1
-                group = max(1, _CACHED_FLOATS // max(stride, 1))
-                for group_start in range(0, query_blocks, group):
-                    group_stop = min(group_start + group, query_blocks)
-                    for r in range(group_stop if mirrored else reference_blocks):
-                        for q in range(max(group_start, r) if mirrored else group_start, group_stop):
-                            own = first_query_block + q
-                            measure_tile(
-                                (tile, 0), (panel, own * stride), (panel, r * stride),
-                                (ids, own * LANES), (ids, r * LANES), size,
-                            )  # fmt: skip
-                            at = q * LANES * k
-                            offer_tile((distances, at), (positions, at), (tile, 0), r * LANES, k)
-                            if mirrored and q != r:
-                                transpose_tile((tile, 0))
-                                at = r * LANES * k
-                                offer_tile((distances, at), (positions, at), (tile, 0), q * LANES, k)
+                if len(panel) < n_blocks * size * LANES:
+                    panel = _aligned_floats(n_blocks * size * LANES * 5 // 4)
+                if runs:
+                    _pack_runs(panel, values, columns[:size], reference_rows, query_rows, mirrored)
+                else:
+                    used = _pack_scattered(
+                        panel, values, columns[:size], reference_rows, query_rows, mirrored, pool, slots, used
+                    )
+                _find_nearest(
+                    k, distances, positions, tile, panel, ids, size, query_blocks, reference_blocks, mirrored
+                )
 
                 if counted:
-                    _count_votes(out[s, p, j, q_start:q_stop], positions, k, classes, counts)
+                    count_votes(out[s, p, j, q_start:q_stop], positions, k, classes, counts)
                 else:
-                    _weigh_votes(
+                    weigh_votes(
                         out[s, p, j, q_start:q_stop], distances, positions, k, by_distance, reference_rows,
                         targets, regression,
                     )  # fmt: skip
@@ -268,7 +240,7 @@ class _BoundKnn:
         model = self.model
         n_swarms, n_jobs, n_queries = self.jobs.queries.shape
         shape = (n_swarms, bits.shape[1], n_jobs, n_queries)
-        # _count_votes takes k² steps, and packs a class into 20 bits.
+        # count_votes takes k² steps, and packs a class into 20 bits.
         counted = 0 < model.n_classes < 2**20 and model.k < 64 and not (probabilities or model.by_distance)
         out = np.empty(shape, np.int32) if counted else np.empty((*shape, max(model.n_classes, 1)))
 

@@ -11,9 +11,12 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+from swarmfs.kernels.bit_words import intrinsic
+
+_FEATURES = vars(config)["CPU_FEATURES"]  # set where the user tells numba to compile for another processor
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
 _INT = ir.IntType(32)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numba import int64, uint32, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from swarmfs.kernels.bit_words import lowest_bit, row_key, unit
 from swarmfs.kernels.counter import below, subkey
@@ -49,7 +48,7 @@ def sample_masks(
                     holders |= holder
                     attempt += 1
                 while holders:
-                    bits[swarm, first + int64(trailing_zeros(holders)), word] |= uint32(1 << bit)
+                    bits[swarm, first + lowest_bit(holders), word] |= uint32(1 << bit)
                     holders &= holders - uint64(1)
 
 

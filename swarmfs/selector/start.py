@@ -22,7 +22,7 @@ class Start(NamedTuple):
     paired: np.ndarray  # the bits that separate them only with a partner
 
     def odds(self, size: int, explores: bool) -> np.ndarray:
-        """Starting odds for masks of this size. They fall with rank, and only gently if the swarm `explores`."""
+        """Starting odds for masks of this size. They fall with rank, gently if the swarm `explores`."""
         odds = (self.ranks + 20.0) ** -(0.6 if explores else 1.0)
         odds *= size / odds.sum()
         # Partners show their worth only in the masks that hold both.
