@@ -35,7 +35,9 @@ def words(n_rows, n_columns):
 
 
 CASES = {
+    "tall-tenth": (dense, 10_000, 200, "fit"),
     "tall": (dense, 100_000, 200, "fit"),
+    "wide-tenth": (dense, 500, 5_000, "fit"),
     "wide": (dense, 500, 50_000, "fit"),
     "sparse": (words, 20_000, 200_000, "fit"),
     "sparse-nested": (words, 20_000, 200_000, "nested_evaluate"),
@@ -79,7 +81,7 @@ def main():
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()!r}")
     print_table(
-        "Default settings. The peak includes the interpreter and the table.",
+        "Default settings; the peak includes the table. Ten times the table may cost twelve times as much.",
         ["Case", "Shape", "Call", "Seconds", "Planted columns found", "Selected", "Peak host GB", "Target"],
         (in_new_process(name, arguments.backend, arguments.n_jobs) for name in arguments.cases),
     )

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swarmfs.files.messages import counted, listed, printable
+from swarmfs.files.messages import counted, listed
 from swarmfs.report.wording import capitalised, figure, score_name
+from swarmfs.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

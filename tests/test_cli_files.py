@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from swarmfs import read_table
-from swarmfs.files.writing import as_csv, as_text, write_atomically
+from swarmfs.files.writing import as_csv, write_atomically
+from swarmfs.text import as_text
 from tests.cli_support import HOSTILE, QUICK, cells, data, hostile, patients, save, swarmfs  # noqa: F401
 
 # ruff: noqa: F811

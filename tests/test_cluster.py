@@ -60,6 +60,19 @@ def watch_tasks(monkeypatch, action=lambda count, place: None):
     return tasks
 
 
+@pytest.fixture(autouse=True)
+def long_generations(monkeypatch):
+    """These small jobs stand for large ones."""
+    monkeypatch.setattr("swarmfs.selector.runner._WORTH_SENDING_NS", 0)
+
+
+def test_one_quick_swarm_is_sent_whole(client, monkeypatch):
+    monkeypatch.undo()
+    expected, tasks = jobs.qpso(), watch_tasks(monkeypatch)
+    np.testing.assert_equal(jobs.qpso(client=client), expected)
+    assert {kind for kind, _ in tasks} == {remote._run_leg}
+
+
 @pytest.mark.parametrize("job", JOBS)
 def test_results_equal_the_single_process_ones(job, client, monkeypatch):
     expected = job()

@@ -190,3 +190,20 @@ def test_a_lucky_spike_does_not_set_the_size_but_a_sure_one_does():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Consensus(**settings)
+
+
+def test_ctrl_c_with_a_slow_model_returns_without_scoring_every_size():
+    def interrupt(snapshot):
+        if snapshot.generation == 1:
+            raise KeyboardInterrupt
+
+    selector = quick(estimator=LogisticRegression(), n_particles=4, n_jobs=1, callback=interrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        selector.fit(*planted(60, 100))
+    assert selector.stopped_ == "interrupted" and not selector.size_curve_
+    assert selector.support_[:3].all() and selector.search_score_ > 0.6
+
+
+def test_a_boolean_target_keeps_its_labels():
+    X, y = planted(40, 5, shift=4)
+    np.testing.assert_array_equal(quick().fit(X, y == 1).predict(X), y == 1, strict=True)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from swarmfs.text import as_text, printable
+
 # Punctuation that could start markup, a link or mathematics. An underscore inside a word starts nothing.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LATEX = str.maketrans(
@@ -24,14 +26,9 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def _printable(text: str) -> str:
-    """Line breaks and terminal codes, spelled out."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
-
-
 def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
-        return _MARKDOWN.sub(r"\\\g<0>", _printable(text))
+        return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
     rows = [[escape(cell) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
@@ -44,7 +41,7 @@ def as_latex(table: Table) -> str:
     """It needs no package."""
 
     def escape(text: str) -> str:
-        return _printable(text).translate(_LATEX)
+        return printable(text).translate(_LATEX)
 
     header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (table.header, *table.rows))
     opening = [r"\begin{table}", r"\centering", rf"\caption{{{escape(table.title)}}}"]
@@ -58,10 +55,7 @@ def as_csv(records: Sequence[dict[str, Any]]) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
 
     def inert(cells: Iterable[Any]) -> list[Any]:
-        return [
-            re.sub(r"^(?=\s*[=+\-@])", "'", _printable(cell)) if isinstance(cell, str) else cell
-            for cell in cells
-        ]
+        return [as_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells]
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-from swarmfs.files.messages import printable
+from swarmfs.text import printable
 
 FAILED, BAD_FLAGS, INTERRUPTED = 1, 2, 130
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from swarmfs.files.messages import ReadError, listed, option
 from swarmfs.files.source import Source
-from swarmfs.files.writing import as_text
+from swarmfs.text import as_text
 
 
 def features_of(

@@ -1,15 +1,8 @@
 """Errors, and the wording that messages share."""
 
-import re
 from collections.abc import Sequence
 
-# Control characters, line separators, lone surrogates, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal: control characters are spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+from swarmfs.text import printable
 
 
 class ReadError(ValueError):

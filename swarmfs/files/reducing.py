@@ -11,7 +11,7 @@ from swarmfs.files.formats import load
 from swarmfs.files.messages import ReadError, counted
 from swarmfs.files.reading import make_layout
 from swarmfs.files.source import Source
-from swarmfs.files.writing import as_text
+from swarmfs.text import as_text
 
 
 class Reduced(NamedTuple):

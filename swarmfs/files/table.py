@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from swarmfs.files.messages import counted, first_few, listed, option, printable, quoted
+from swarmfs.files.messages import counted, first_few, listed, option, quoted
+from swarmfs.text import printable
 
 
 @dataclass(eq=False)

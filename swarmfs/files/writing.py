@@ -1,24 +1,13 @@
 """Writing files: whole or not at all, and with text that a spreadsheet will not run."""
 
 import os
-import re
 import secrets
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-# Spreadsheets take a cell that starts like this for a formula, unless it is a number or a lone sign.
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_HARMLESS = re.compile(r" *[+-]([\d.,][\d., ]*([eE][+-]?\d+)?)? *")
-
-
-def as_text(cell: Any) -> Any:
-    """An apostrophe in front tells a spreadsheet that the cell is text."""
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+from swarmfs.text import as_text
 
 
 def as_csv(frame: pd.DataFrame, decimal: str = ".", separator: str | None = None) -> str:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined
 
 from swarmfs import plots
-from swarmfs.files.messages import counted, printable, quoted
+from swarmfs.files.messages import counted, quoted
 from swarmfs.report.findings import Findings
 from swarmfs.report.pictures import draw
 from swarmfs.report.template import PAGE
 from swarmfs.report.wording import capitalised, figure, score_meaning, score_name
+from swarmfs.text import printable
 
 _FIRST_COLUMNS, _MOST_COLUMNS = 15, 1000
 

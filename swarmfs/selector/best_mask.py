@@ -8,7 +8,8 @@ from swarmfs.search.space import Space
 from swarmfs.seeds import derive
 from swarmfs.selector.objective import error_scale
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
-from swarmfs.selector.runner import Runner, Swarms
+from swarmfs.selector.runner import Runner
+from swarmfs.selector.swarms import Swarms
 
 
 def select_best_masks(runner: Runner, plan: Plan, samples: Sequence[Sample], space: Space) -> list[Selection]:

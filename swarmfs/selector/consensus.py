@@ -24,9 +24,12 @@ from swarmfs.seeds import derive
 from swarmfs.selector.best_mask import select_best_masks
 from swarmfs.selector.effort import Effort, allowance_ns
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
-from swarmfs.selector.runner import Runner, Swarms
+from swarmfs.selector.runner import Runner
 from swarmfs.selector.size import candidate_sizes, choose_size, prefixes, score_sizes
 from swarmfs.selector.start import find_start
+from swarmfs.selector.swarms import Swarms
+
+_PROMPT_NS = 2e8  # of nominal work, which a user who has asked to stop will not mind
 
 
 def select_exhaustively(
@@ -115,17 +118,23 @@ def _conclude(
         stopped=max(results, key=lambda result: (result.stopped != "patience", len(result.history))).stopped,
         ranking=_ranking(np.where(space.kept, np.inf, merits)),
     )
+    # After Ctrl-C only what is quick is still done; the size is otherwise that of the middle swarms.
+    limit_ns = _PROMPT_NS if selection.stopped == "interrupted" else np.inf
     try:
-        orders = [_order_bits(own[None], effort.sizes) for own in odds]
-        scores = score_sizes(sample, space, splits, orders, list(masks))
-        if len(scores):
-            selection.size_curve = dict(zip(masks, scores.mean(axis=0).tolist(), strict=True))
-            selection.size = choose_size(sample, np.array(list(masks)), scores, plan.size_penalty)
-            selection.n_evaluations += scores.size
-        _score_front(sample, selection)
+        if sum(sample.effort_ns(sample.folds, size) for size in masks) < limit_ns:
+            orders = [_order_bits(own[None], effort.sizes) for own in odds]
+            _cut_ranking(plan, sample, selection, score_sizes(sample, space, splits, orders, list(masks)))
+        _score_front(sample, selection, limit_ns)
     except KeyboardInterrupt:
         selection.stopped = "interrupted"
     return selection
+
+
+def _cut_ranking(plan: Plan, sample: Sample, selection: Selection, scores: np.ndarray) -> None:
+    if len(scores):
+        selection.size_curve = dict(zip(selection.front, scores.mean(axis=0).tolist(), strict=True))
+        selection.size = choose_size(sample, np.array(list(selection.front)), scores, plan.size_penalty)
+        selection.n_evaluations += scores.size
 
 
 def _order_bits(odds: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
@@ -135,23 +144,22 @@ def _order_bits(odds: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
     """
     # Probabilities are capped, and beyond the cap only the odds still tell bits apart.
     merits = (chances(odds) + 0.02 * np.log1p(odds)).sum(axis=0).cumsum(axis=0)
-    placed = np.zeros(0, np.int64)
+    placed, n_bits = np.zeros(0, np.int64), odds.shape[2]
     for level, size in enumerate(sizes):
         merits[level, placed] = -np.inf
-        n_places = (
-            odds.shape[2] if level == len(sizes) - 1 else min(max(size * 2 // 3, len(placed)), odds.shape[2])
-        )
+        n_places = n_bits if level == len(sizes) - 1 else np.clip(size * 2 // 3, len(placed), n_bits)
         placed = np.append(placed, np.argsort(-merits[level], kind="stable")[: n_places - len(placed)])
     return placed
 
 
-def _score_front(sample: Sample, selection: Selection) -> None:
+def _score_front(sample: Sample, selection: Selection, limit_ns: float) -> None:
     """Score the chosen subset on the fit's folds, and then its neighbours in size while that is cheap."""
     sizes = sorted(selection.front, key=lambda size: abs(np.log(size / selection.size)))
     efforts = np.cumsum([sample.effort_ns(sample.folds, size) for size in sizes])
-    sizes = sizes[
-        : 1 if selection.stopped == "interrupted" else max(1, (efforts <= allowance_ns(sample) / 4).sum())
-    ]
+    if efforts[0] >= limit_ns:
+        return
+    spare_ns = allowance_ns(sample) / 4 if selection.stopped in ("max_iter", "patience") else _PROMPT_NS
+    sizes = sizes[: max(1, (efforts <= spare_ns).sum())]
     masks = np.array([selection.front[size].mask for size in sizes])
     scores = BatchScorer([(sample, sample.folds)]).on_host(pack(masks)[None])[0]
     selection.front |= {

@@ -22,9 +22,8 @@ from swarmfs.selector.objective import Objective
 from swarmfs.selector.remote import Remote
 from swarmfs.selector.swarms import Part, Swarms
 
-__all__ = ["Runner", "Swarms", "open_runner"]
-
 _HALTS = ("interrupted", "callback")
+_WORTH_SENDING_NS = 1e8  # a quicker generation would spend most of its time on the way to the workers
 
 
 @dataclass
@@ -77,11 +76,14 @@ class Runner:
         return f"batch {self._n_batches}"
 
     def _places_for_swarms(self, swarms: Swarms) -> int:
-        """Whole swarms make the best tasks. With few swarms, a slow model or a callback, masks are sent."""
+        """Whole swarms make the best tasks, except for a few long ones, a slow model or a callback."""
         if self.remote is None or swarms.callback is not None or self.problem.engine.fits_singly:
             return 0
         n_places = len(self.remote.cluster.places())
-        return n_places if 2 * len(swarms.seeds) > n_places else 0
+        sample, folds = swarms.members[0]
+        n_particles = swarms.budget.n_particles or swarms.algorithm.default_particles
+        is_quick = n_particles * sample.effort_ns(folds, swarms.space.max_size / 2) < _WORTH_SENDING_NS
+        return n_places if is_quick or 2 * len(swarms.seeds) > n_places else 0
 
     def _part(self, swarms: Swarms, first: int, stop: int) -> Part:
         own = swarms.between(first, stop)
