@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from swarmfs.kernels.cuda import Cuda, define_options, read_source
+from tests.emulator.arrays import DeviceArray, DeviceModule
 
 HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__"
@@ -54,6 +55,7 @@ def as_cell(arg):
     if arg is None:
         return np.array(0, np.uint64), "p"
     if isinstance(arg, np.ndarray):
+        assert isinstance(arg, DeviceArray), "a kernel cannot read an array on the host"
         assert arg.flags.c_contiguous, "kernels get bare pointers, so arrays must be contiguous"
         return np.array(arg.ctypes.data, np.uint64), "p"
     assert isinstance(arg, np.generic), f"{arg!r} has no exact C type"
@@ -86,7 +88,7 @@ class HostFunction:
 
 class Emulator(Cuda):
     def __init__(self, capability=90):
-        self.xp, self.index, self.model = np, 0, "host emulator"
+        self.xp, self.index, self.model = DeviceModule(), 0, "host emulator"
         self.capability, self.multiprocessors = capability, 2
         self.shared_bytes = (227 if capability >= 90 else 64) * 1024
 
@@ -94,9 +96,11 @@ class Emulator(Cuda):
         return nullcontext()
 
     def put(self, array):
-        return np.array(array, order="C")
+        assert not isinstance(array, DeviceArray), "the array is on the device already"
+        return np.array(array, order="C", ndmin=1).view(DeviceArray)
 
     def get(self, array):
+        assert isinstance(array, DeviceArray), "the array is on the host already"
         return np.array(array)
 
     def free_bytes(self):
