@@ -56,11 +56,11 @@ def _is_run(rows: Any) -> bool:
 
 @helper
 def _gather(target: Any, at: int, values: Any, column: int, rows: Any, first: int) -> None:
-    """Copy a column's `rows[first:]` to `target[at:]`, padded to whole vectors with NaN."""
+    """Copy a column's `rows[first:]` to `target[at:]`, padded to whole vectors."""
     for i in range(first, len(rows)):
         target[uint64(at + i - first)] = values[uint64(column), uint64(rows[uint64(i)])]
     for i in range(len(rows), _blocks(len(rows)) * LANES):
-        target[uint64(at + i - first)] = np.nan
+        target[uint64(at + i - first)] = 0
 
 
 @helper
@@ -71,10 +71,13 @@ def _pack_runs(panel: Any, values: Any, columns: Any, references: Any, queries: 
         column = np.int64(columns[i])
         for side in range(1 if mirrored else 2):
             rows, at = queries if side else references, side * _blocks(len(references)) * stride + i * LANES
-            whole, source = len(rows) // LANES, column * values.shape[1] + rows[0]
+            # What follows the rows in memory serves as padding, except at the very end of the values.
+            source = column * values.shape[1] + rows[0]
+            whole = min(_blocks(len(rows)), (values.size - source) // LANES)
             for b in range(whole):
                 copy_vector((panel, at + b * stride), (values, source + b * LANES))
-            _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
+            if whole * LANES < len(rows):
+                _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
 
 
 @helper
@@ -112,28 +115,29 @@ def _blocks(n_rows: int) -> int:
 @helper
 def _find_nearest(
     k: int, distances: Any, positions: Any, tile: Any, panel: Any, ids: Any, size: int, query_blocks: int,
-    reference_blocks: int, mirrored: bool,
+    n_references: int, mirrored: bool,
 ) -> None:  # fmt: skip
     """Fill each query's list. In this order every query meets its references in rising order."""
     for i in range(query_blocks * LANES * k):
         distances[i], positions[i] = np.inf, -1
-    stride = size * LANES
+    stride, reference_blocks = size * LANES, _blocks(n_references)
     group = max(1, _CACHED_FLOATS // max(stride, 1))
     for group_start in range(0, query_blocks, group):
         group_stop = min(group_start + group, query_blocks)
-        for r in range(group_stop if mirrored else reference_blocks):
-            for q in range(max(group_start, r) if mirrored else group_start, group_stop):
+        for streamed in range(group_stop if mirrored else reference_blocks):
+            for cached in range(max(group_start, streamed) if mirrored else group_start, group_stop):
+                # Either of two mirrored blocks can be the references. The later one may be short.
+                q, r = (streamed, cached) if mirrored else (cached, streamed)
                 own = q if mirrored else reference_blocks + q
                 measure_tile(
                     (tile, 0), (panel, own * stride), (panel, r * stride),
-                    (ids, own * LANES), (ids, r * LANES), size,
+                    (ids, own * LANES), (ids, r * LANES), size, n_references - r * LANES,
                 )  # fmt: skip
                 offer_tile((distances, q * LANES * k), (positions, q * LANES * k), (tile, 0), r * LANES, k)
                 if mirrored and q != r:
                     transpose_tile((tile, 0))
-                    offer_tile(
-                        (distances, r * LANES * k), (positions, r * LANES * k), (tile, 0), q * LANES, k
-                    )
+                    at = r * LANES * k
+                    offer_tile((distances, at), (positions, at), (tile, 0), q * LANES, k)
 
 
 @cache
@@ -189,8 +193,9 @@ def _predict_kernel(k: int, counted: bool) -> Any:
                         panel, values, columns[:size], reference_rows, query_rows, mirrored, pool, slots, used
                     )
                 _find_nearest(
-                    k, distances, positions, tile, panel, ids, size, query_blocks, reference_blocks, mirrored
-                )
+                    k, distances, positions, tile, panel, ids, size, query_blocks, len(reference_rows),
+                    mirrored,
+                )  # fmt: skip
 
                 if counted:
                     count_votes(out[s, p, j, q_start:q_stop], positions, k, classes, counts)

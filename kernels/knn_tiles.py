@@ -82,31 +82,42 @@ def copy_vector(_: Any, target: Any, source: Any) -> Any:
 
 @intrinsic
 def measure_tile(
-    _: Any, tile: Any, queries: Any, references: Any, query_ids: Any, reference_ids: Any, n_columns: Any
-) -> Any:
+    _: Any, tile: Any, queries: Any, references: Any, query_ids: Any, reference_ids: Any, n_columns: Any,
+    n_references: Any,
+) -> Any:  # fmt: skip
     """tile[reference, query] = squared distance, or infinity where the two ids are equal.
 
-    `queries` and `references` are [n_columns, LANES].
+    `queries` and `references` are [n_columns, LANES]. References from `n_references` on are padding and
+    count as infinitely far; if they fill half of the tile, that half is not measured.
     """
 
     def emit(vectors: _Vectors, builder: Any, args: Any) -> None:
         out, query_values, reference_values, own_ids, other_ids = map(vectors.pointer, range(5))
         ids = vectors.load(own_ids, _INTS)
-        totals = []
-        for r in range(LANES):
-            excluded = builder.icmp_signed("==", ids, vectors.spread_item(other_ids, r))
-            start = builder.select(excluded, _FLOATS([float("inf")] * LANES), _FLOATS([0.0] * LANES))
-            totals.append(vectors.variable(start))
-        with cgutils.for_range(builder, args[5]) as loop:
-            column = vectors.load(vectors.step(query_values, loop.index))
-            others = vectors.step(reference_values, loop.index)
-            for r, total in enumerate(totals):
-                gap = builder.fsub(column, vectors.spread_item(others, r))
-                builder.store(vectors.fma(gap, gap, builder.load(total)), total)
-        for r, total in enumerate(totals):
-            vectors.store(builder.load(total), vectors.step(out, r))
+        zeros, far = _FLOATS([0.0] * LANES), _FLOATS([float("inf")] * LANES)
 
-    return _procedure((tile, queries, references, query_ids, reference_ids, n_columns), emit)
+        def measure(n_rows: int) -> None:
+            totals = []
+            for r in range(n_rows):
+                excluded = builder.icmp_signed("==", ids, vectors.spread_item(other_ids, r))
+                start = builder.select(builder.icmp_signed(">", args[6], args[6].type(r)), zeros, far)
+                totals.append(vectors.variable(builder.select(excluded, far, start)))
+            with cgutils.for_range(builder, args[5]) as loop:
+                column = vectors.load(vectors.step(query_values, loop.index))
+                others = vectors.step(reference_values, loop.index)
+                for r, total in enumerate(totals):
+                    gap = builder.fsub(column, vectors.spread_item(others, r))
+                    builder.store(vectors.fma(gap, gap, builder.load(total)), total)
+            for r in range(LANES):
+                vectors.store(builder.load(totals[r]) if r < n_rows else far, vectors.step(out, r))
+
+        with builder.if_else(builder.icmp_signed(">", args[6], args[6].type(LANES // 2))) as (whole, half):
+            with whole:
+                measure(LANES)
+            with half:
+                measure(LANES // 2)
+
+    return _procedure((tile, queries, references, query_ids, reference_ids, n_columns, n_references), emit)
 
 
 @intrinsic
@@ -128,7 +139,7 @@ def offer_tile(_: Any, distances: Any, positions: Any, tile: Any, first: Any, k:
     """Merge the references `first`, `first + 1`, ... into each query's sorted list of its k nearest.
 
     The lists are [k, LANES], and k is a constant. Tiles must come in rising order: the strict
-    comparison then gives ties to the earlier reference. NaN, which pads the rows, never enters.
+    comparison then gives ties to the earlier reference.
     """
 
     def emit(vectors: _Vectors, builder: Any, args: Any) -> None:

@@ -1,5 +1,11 @@
 """Both k-NN twins against the plain reference, bit for bit."""
 
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -56,3 +62,19 @@ def test_cpu_slabs_groups_and_a_full_pool_change_nothing(monkeypatch):
     monkeypatch.undo()
     values, targets, swarms, masks = make_problem(1, 3, True, n_rows=70, n_columns=30_000)
     check(Cpu(1), values, targets, [swarms[1][:1]], masks[:1, 2:], 3, 5, False)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
+def test_narrower_vectors_give_the_same_answers_within_bounds(tmp_path):
+    """Most laptops lack AVX-512, and get tiles of another size."""
+    environment = os.environ | {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+        "NUMBA_BOUNDSCHECK": "1",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    code = (
+        "from tests.test_knn import *; assert knn_cpu.LANES == 8;"
+        "check(Cpu(2), *make_problem(3, 3, True), 3, 5, False)"
+    )
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[1], check=True)
