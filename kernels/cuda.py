@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -13,6 +13,7 @@ OLDEST_CAPABILITY = 75
 # The compiler must not fuse a*b+c on its own, or the twins would round differently. Write fmaf where meant.
 COMPILE_OPTIONS = ("-std=c++17", "--fmad=false")
 _DEFAULT_SHARED_BYTES = 48 * 1024
+_as_int32 = lru_cache(maxsize=1024)(np.int32)  # making a NumPy scalar is slow beside a launch
 
 Defines = tuple[tuple[str, int], ...]
 
@@ -79,12 +80,16 @@ class Cuda:
         and NumPy scalars of the exact C type. `shared` is the dynamic shared memory in bytes.
         """
         function = self._function(file_name, name, tuple(defines.items()))
+        allowed = _DEFAULT_SHARED_BYTES // 2  # the kernel's static shared memory counts too
 
         def launch(grid: int | tuple[int, ...], threads: int, *args: Any, shared: int = 0) -> None:
-            if shared > _DEFAULT_SHARED_BYTES // 2 and shared > function.max_dynamic_shared_size_bytes:
-                function.max_dynamic_shared_size_bytes = self.shared_bytes - function.shared_size_bytes
-            typed = tuple([np.int32(arg) if type(arg) is int else arg for arg in args])
-            function(grid if isinstance(grid, tuple) else (grid,), (threads,), typed, shared_mem=shared)
+            nonlocal allowed
+            if shared > allowed:  # asking the driver takes microseconds, so it is asked once
+                allowed = self.shared_bytes - function.shared_size_bytes
+                function.max_dynamic_shared_size_bytes = allowed
+            if int in map(type, args):
+                args = tuple([_as_int32(arg) if type(arg) is int else arg for arg in args])
+            function(grid if isinstance(grid, tuple) else (grid,), (threads,), args, shared_mem=shared)
 
         return launch
 

@@ -10,7 +10,7 @@ _BLOCKS = {Task.BINARY: 32, Task.CLASSES: 24, Task.REGRESSION: 32}  # to a multi
 _MOST_SCRATCH_BYTES = 1 << 33
 _MOST_TREES = 2_000_000_000  # they are numbered in 31 bits
 _CACHED_BYTES = 1 << 17  # a smaller matrix stays in the L1 cache whichever way it is stored
-_SPARSE = 8  # a node with under this fraction of the rows finds few of them in one sector of a column
+_SPARSE = 16  # a node with under this fraction of the rows finds few of them in one sector of a column
 
 
 class CudaGrower:

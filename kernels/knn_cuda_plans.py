@@ -1,4 +1,7 @@
-"""How to launch each CUDA k-NN path on a batch. A plan steers speed and never the answer."""
+"""How to launch each CUDA k-NN path on a batch. A plan steers speed and never the answer.
+
+The forecasts count instructions and waits; their constants were checked against timings on an H100.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -90,6 +93,7 @@ def direct_plan(shape: Shape, own_queries: int, own_references: int, threads: in
     insertions = own_queries * min(tiles * own_references, 4 * shape.k * tiles**0.5 + own_references)
     steps = tiles * (shape.size * per_column + 2 * pairs + 120 * stages) + 600
     steps += (insertions + slices * (0.5 if in_registers else shape.k)) * (30 + 6 * min(shape.k, 30))
+    waits = tiles * (stages + shape.size * staged_rows / threads / 8) + 4
     resident = max(1, min(640 // threads, shape.shared_bytes // (4 * floats + STATIC_SHARED_BYTES)))
     return Plan(
         "direct",
@@ -97,7 +101,7 @@ def direct_plan(shape: Shape, own_queries: int, own_references: int, threads: in
         run_length,
         threads,
         4 * floats,
-        _forecast(shape, run_length, threads, resident, steps, tiles * stages + 4),
+        _forecast(shape, run_length, threads, resident, steps, waits),
         0 if in_registers else shape.k * threads * own_queries,
     )
 
@@ -127,14 +131,17 @@ def screen_plan(shape: Shape, threads: int, resident: int) -> Plan:
     tiles = ceil_div(shape.references, 64)
     loads = shape.size * (64 / threads + (stages > 1))
     rounds = 0.5 + 2 * shape.k / tiles**0.5 / 1.5
-    steps = tiles * (9 * loads + 6 * shape.size + 400 + 300 * rounds) + 1500
+    steps = tiles * (9 * loads + 6 * shape.size + 400 + 300 * rounds + 20 * threads / 32) + 1500
     waits = tiles * (loads / 32 + stages) + shape.size / 8 + 8
+    shared = max(least, 16 * threads + 2 * depth * (threads + 64))
+    # Small masks leave room for more blocks than were planned.
+    resident = max(1, min(384 // threads, shape.shared_bytes // (STATIC_SHARED_BYTES + shared)))
     return Plan(
         "screen",
         {"K": shape.k},
         threads,
         threads,
-        max(least, 16 * threads + 2 * depth * (threads + 64)),
+        shared,
         _forecast(shape, threads, threads, resident, steps, waits),
     )
 
