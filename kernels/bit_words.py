@@ -31,6 +31,19 @@ def lowest_bit(context: Any, word: Any) -> Any:
 
 
 @helper
+def list_bits(words: Any, places: Any) -> int:
+    """Write the places of the set bits, in rising order, and return their count."""
+    count = 0
+    for w in range(len(words)):
+        word = int64(words[w])
+        while word:
+            places[count] = 32 * w + lowest_bit(word)
+            word &= word - 1
+            count += 1
+    return count
+
+
+@helper
 def live_bits(word: Any, n_bits: Any) -> Any:
     """The bits of word number `word` that are not spare."""
     return uint32((1 << min(int64(n_bits) - 32 * int64(word), 32)) - 1)

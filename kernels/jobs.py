@@ -39,6 +39,9 @@ class Jobs:
     n_references: np.ndarray  # int32 [swarms, jobs]
     seeds: np.ndarray  # uint64 [swarms, jobs]
 
+    def of_swarm(self, s: int) -> Self:
+        return type(self)(**{name: array[s : s + 1] for name, array in vars(self).items()})
+
     @classmethod
     def stack(cls, swarms: Sequence[Sequence[Job]]) -> Self:
         shape = (len(swarms), max(map(len, swarms)))

@@ -3,6 +3,7 @@
 Distance is a float32 sum of fused multiply-adds over the mask's columns in rising order. It is computed
 as defined, so no result needs checking. Where a job's queries are its references, each pair is measured
 once and serves both rows. Only the k nearest of each query are kept, never a matrix of distances.
+Small masks on many rows go to the tree of knn_tree.py.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from swarmfs.kernels.bit_words import lowest_bit
+from swarmfs.kernels.bit_words import list_bits
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.knn_tiles import LANES, copy_vector, measure_tile, offer_tile, transpose_tile
+from swarmfs.kernels.knn_tree import predict_by_tree, query_ns
 from swarmfs.kernels.knn_votes import count_votes, weigh_votes
 from swarmfs.kernels.memory import require_host_bytes
 
@@ -32,18 +34,6 @@ def _aligned_floats(size: int) -> Any:
     spare = np.empty(size + 16, np.float32)
     skip = (64 - np.int64(spare.ctypes.data % uint64(64))) % 64 // 4
     return spare[skip : skip + size]
-
-
-@helper
-def _list_columns(words: Any, columns: Any) -> int:
-    count = 0
-    for w in range(len(words)):
-        word = np.int64(words[w])
-        while word:
-            columns[count] = 32 * w + lowest_bit(word)
-            word &= word - 1
-            count += 1
-    return count
 
 
 @helper
@@ -183,7 +173,7 @@ def _predict_kernel(k: int, counted: bool) -> Any:
                 slots[c] = -1
 
             for p in range(max(start - unit * n_particles, 0), min(stop - unit * n_particles, n_particles)):
-                size = _list_columns(bits[s, p], columns)
+                size = list_bits(bits[s, p], columns)
                 if len(panel) < n_blocks * size * LANES:
                     panel = _aligned_floats(n_blocks * size * LANES * 5 // 4)
                 if runs:
@@ -231,17 +221,55 @@ class _BoundKnn:
             self.symmetric = (same | padding).all(axis=2) & (jobs.n_queries == jobs.n_references)
         pairs = (jobs.n_queries + LANES / 2) * (jobs.n_references + LANES / 2)
         self.pairs = float(np.where(self.symmetric, pairs / 2, pairs).mean())
+        # Up to this many columns, a tree is quicker than measuring every pair.
+        self.tree_size, n_searches = 0, jobs.queries.shape[2] + jobs.references.shape[2] / 4
+        while n_searches * query_ns(self.tree_size + 1) < self._tiles_ns(self.tree_size + 1):
+            self.tree_size += 1
         self.job_arrays = (
             jobs.queries, jobs.query_ids, jobs.n_queries,
             jobs.references, jobs.reference_ids, jobs.n_references, self.symmetric,
         )  # fmt: skip
 
+    def _tiles_ns(self, size: float) -> float:
+        return self.pairs * (size + 25) / (7 * LANES)
+
     def bytes_per_mask(self, probabilities: bool = False) -> int:
         model = self.model
-        width = model.n_classes if probabilities or model.by_distance else 1
+        width = model.n_classes if probabilities or model.by_distance or self.tree_size else 1
         return 8 * (width + 1) * self.jobs.queries[0].size
 
     def __call__(self, bits: np.ndarray, typical_size: float, probabilities: bool = False) -> np.ndarray:
+        if not self.tree_size or not (small := np.bitwise_count(bits).sum(axis=2) <= self.tree_size).any():
+            return self._by_tiles(bits, typical_size, probabilities)
+        swarms = []
+        for s, own in enumerate(small):
+            swarm = _BoundKnn(self.model, self.jobs.of_swarm(s))
+            found = swarm._by_tree(bits[s, own], probabilities)
+            swarms.append(np.empty((len(own), *found.shape[1:]), found.dtype))
+            swarms[-1][own] = found
+            if not own.all():
+                swarms[-1][~own] = swarm._by_tiles(bits[s, ~own][None], typical_size, probabilities)[0]
+        return np.stack(swarms)
+
+    def _by_tree(self, bits: np.ndarray, probabilities: bool) -> np.ndarray:
+        """For the masks [particles, words] of the only swarm."""
+        model, (_, n_jobs, n_queries) = self.model, self.jobs.queries.shape
+        out = np.empty((len(bits), n_jobs, n_queries, max(model.n_classes, 1)))
+        unit_ns = n_queries * query_ns(np.bitwise_count(bits).sum() / len(bits))
+        # Each slab builds the tree again, so there are few.
+        n_slabs = max(model.device.threads // (len(bits) * n_jobs), int(unit_ns / 4 / _LONGEST_MASK_NS), 1)
+        slab = -(-n_queries // n_slabs)
+        model.device.run(
+            predict_by_tree, len(bits) * n_jobs * -(-n_queries // slab), unit_ns / n_slabs,
+            out, bits, model.values, model.targets, model.by_distance, not model.n_classes,
+            *(array[0] for array in self.job_arrays[:-1]), slab, model.k,
+        )  # fmt: skip
+        return out if probabilities else self._decide(out)
+
+    def _decide(self, shares: np.ndarray) -> np.ndarray:
+        return shares.argmax(axis=-1).astype(np.int32) if self.model.n_classes else shares[..., 0]
+
+    def _by_tiles(self, bits: np.ndarray, typical_size: float, probabilities: bool) -> np.ndarray:
         model = self.model
         n_swarms, n_jobs, n_queries = self.jobs.queries.shape
         shape = (n_swarms, bits.shape[1], n_jobs, n_queries)
@@ -249,7 +277,7 @@ class _BoundKnn:
         counted = 0 < model.n_classes < 2**20 and model.k < 64 and not (probabilities or model.by_distance)
         out = np.empty(shape, np.int32) if counted else np.empty((*shape, max(model.n_classes, 1)))
 
-        n_units, unit_ns = n_swarms * n_jobs * bits.shape[1], self.pairs * (typical_size + 25) / (7 * LANES)
+        n_units, unit_ns = n_swarms * n_jobs * bits.shape[1], self._tiles_ns(typical_size)
         n_slabs = int(unit_ns / _LONGEST_MASK_NS) + 1
         if unit_ns > 1e6 and 2 * n_units <= model.device.threads:
             n_slabs = max(n_slabs, model.device.threads // n_units)
@@ -260,9 +288,7 @@ class _BoundKnn:
             out, bits, model.values, model.targets, model.by_distance, not model.n_classes,
             *self.job_arrays, slab,
         )  # fmt: skip
-        if counted or probabilities:
-            return out
-        return out.argmax(axis=-1).astype(np.int32) if model.n_classes else out[..., 0]
+        return out if counted or probabilities else self._decide(out)
 
     def _within_memory(self, bits: np.ndarray, slab: int) -> Cpu:
         """Each thread gathers the columns of its mask, so a large table may leave room for fewer threads."""

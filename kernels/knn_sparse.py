@@ -10,23 +10,13 @@ from typing import Any
 
 import numpy as np
 from numba import float32, uint64
-from numba.extending import intrinsic
 
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.jobs import Jobs
+from swarmfs.kernels.knn_tiles import add_square
 
 _SLAB = 512  # queries in one item of work
-
-
-def _type_add_square(context: Any, gap: Any, total: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fma(args[0], args[0], args[1])
-
-    return float32(float32, float32), build
-
-
-_add_square: Any = intrinsic(_type_add_square)  # (gap, total) -> total + gap², rounded once
 
 
 @helper
@@ -40,7 +30,7 @@ def _distance(a: int, b: int, by_row: Any, mask: Any, background: Any) -> Any:
         if mask[column]:
             first = values[i] if left == column else background[column]
             second = values[j] if right == column else background[column]
-            total = _add_square(first - second, total)
+            total = add_square(first - second, total)
         i, j = i + (left == column), j + (right == column)
     return total
 

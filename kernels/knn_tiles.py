@@ -73,6 +73,16 @@ def _procedure(argument_types: tuple[Any, ...], emit: Callable[..., None]) -> An
 
 
 @intrinsic
+def add_square(_: Any, gap: Any, total: Any) -> Any:
+    """One step of the distance for a single pair: total + gap², rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(args[0], args[0], args[1])
+
+    return types.float32(types.float32, types.float32), emit
+
+
+@intrinsic
 def copy_vector(_: Any, target: Any, source: Any) -> Any:
     def emit(vectors: _Vectors, builder: Any, args: Any) -> None:
         vectors.store(vectors.load(vectors.pointer(1)), vectors.pointer(0))

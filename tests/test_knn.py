@@ -78,3 +78,13 @@ def test_narrower_vectors_give_the_same_answers_within_bounds(tmp_path):
         "check(Cpu(2), *make_problem(3, 3, True), 3, 5, False)"
     )
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[1], check=True)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize(("n_classes", "k", "by_distance"), [(3, 5, False), (3, 5, True), (0, 2, False)])
+def test_the_tree_matches_the_reference(monkeypatch, n_classes, k, by_distance, discrete):
+    monkeypatch.setattr(knn_cpu, "query_ns", lambda size: 1.0 if size <= 5 else np.inf)
+    values, targets, swarms, masks = make_problem(k, n_classes, discrete, n_rows=420, n_columns=9)
+    assert (masks.sum(axis=2) <= 5).any() and (masks.sum(axis=2) > 5).any()
+    check(Cpu(3), values - 1, targets, swarms, masks, n_classes, k, by_distance)
+    check(Cpu(3), values, targets, [swarms[0][:1]], masks[:1, :1], n_classes, k, by_distance)

@@ -1,7 +1,7 @@
 """The kernels on a large sparse matrix: only the rows and columns that a few masks use are made dense."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +46,7 @@ class _BoundWindows:
     def _predict(self, s: int, bits: np.ndarray, typical_size: float, probabilities: bool) -> Iterator[Array]:
         model, device = self.owner.model, self.owner.device
         stack, values = self.owner.stack, self.owner.values
-        jobs = Jobs(*(getattr(self.jobs, field.name)[s : s + 1] for field in fields(Jobs)))
+        jobs = self.jobs.of_swarm(s)
         rows = np.union1d(jobs.queries, jobs.references)
         queries, references = (
             rows.searchsorted(side).astype(np.int32) for side in (jobs.queries, jobs.references)

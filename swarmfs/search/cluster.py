@@ -44,7 +44,9 @@ class Cluster:
                 copies[i] = arg.at(place, *copies.values())
         args = tuple(copies.get(i, arg) for i, arg in enumerate(args))
         where = {"workers": [place], "allow_other_workers": True} if place else {}
-        return self.client.submit(function, *args, pure=False, **where)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a table or a search's state
+            return self.client.submit(function, *args, pure=False, **where)
 
     def next_done(self, futures: list[Any]) -> Any:
         from distributed import wait
@@ -69,9 +71,7 @@ class Shared:
         import cloudpickle
 
         if self._source is None:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                self._source = self._cluster.submit(place, _load, cloudpickle.dumps(self._data), *earlier)
+            self._source = self._cluster.submit(place, _load, cloudpickle.dumps(self._data), *earlier)
         if place not in self._copies:
             self._copies[place] = self._cluster.submit(place, _keep, self._source, *earlier)
         return self._copies[place]
