@@ -16,6 +16,6 @@ def test_compiles(file_name, architecture):
     _, program = nvrtc.nvrtcCreateProgram(read_source(file_name).encode(), file_name.encode(), 0, [], [])
     options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])  # NVRTC writes into it, so not bytes
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
