@@ -45,29 +45,30 @@ def _is_run(rows: Any) -> bool:
 
 
 @helper
-def _gather(target: Any, at: int, values: Any, column: int, rows: Any, first: int) -> None:
-    """Copy a column's `rows[first:]` to `target[at:]`, padded to whole vectors."""
-    for i in range(first, len(rows)):
-        target[uint64(at + i - first)] = values[uint64(column), uint64(rows[uint64(i)])]
+def _gather(target: Any, at: int, values: Any, column: int, rows: Any) -> None:
+    """Copy a column's `rows` to `target[at:]`, padded to whole vectors."""
+    for i in range(len(rows)):
+        target[uint64(at + i)] = values[uint64(column), uint64(rows[i])]
     for i in range(len(rows), _blocks(len(rows)) * LANES):
-        target[uint64(at + i - first)] = 0
+        target[uint64(at + i)] = 0
 
 
 @helper
-def _pack_runs(panel: Any, values: Any, columns: Any, references: Any, queries: Any, mirrored: bool) -> None:
-    """Fill the panel from consecutive rows, a vector at a time."""
-    stride = len(columns) * LANES
-    for i in range(len(columns)):
-        column = np.int64(columns[i])
-        for side in range(1 if mirrored else 2):
-            rows, at = queries if side else references, side * _blocks(len(references)) * stride + i * LANES
-            # What follows the rows in memory serves as padding, except at the very end of the values.
-            source = column * values.shape[1] + rows[0]
-            whole = min(_blocks(len(rows)), (values.size - source) // LANES)
-            for b in range(whole):
-                copy_vector((panel, at + b * stride), (values, source + b * LANES))
-            if whole * LANES < len(rows):
-                _gather(panel, at + whole * stride, values, column, rows, whole * LANES)
+def _pack_run(panel: Any, first_block: int, values: Any, columns: Any, rows: Any) -> None:
+    """Fill blocks of the panel from consecutive rows, a vector at a time."""
+    stride, n_blocks, first_row = len(columns) * LANES, _blocks(len(rows)), np.int64(rows[0])
+    # What follows the rows in memory serves as padding, except at the very end of the values.
+    n_safe = len(columns)
+    while n_safe and columns[n_safe - 1] * values.shape[1] + first_row + n_blocks * LANES > values.size:
+        n_safe -= 1
+    for i in range(n_safe):
+        at, source = first_block * stride + i * LANES, columns[uint64(i)] * values.shape[1] + first_row
+        for b in range(n_blocks):
+            copy_vector((panel, at + b * stride), (values, source + b * LANES))
+    for i in range(n_safe, len(columns)):
+        for b in range(n_blocks):
+            at = (first_block + b) * stride + i * LANES
+            _gather(panel, at, values, np.int64(columns[i]), rows[b * LANES : (b + 1) * LANES])
 
 
 @helper
@@ -86,9 +87,9 @@ def _pack_scattered(
         slot = np.int64(slots[column])
         if slot < 0:
             slot, at = used, used * n_blocks * LANES
-            _gather(pool, at, values, column, references, 0)
+            _gather(pool, at, values, column, references)
             if not mirrored:
-                _gather(pool, at + _blocks(len(references)) * LANES, values, column, queries, 0)
+                _gather(pool, at + _blocks(len(references)) * LANES, values, column, queries)
             if used < capacity:
                 slots[column] = used
                 used += 1
@@ -177,7 +178,9 @@ def _predict_kernel(k: int, counted: bool) -> Any:
                 if len(panel) < n_blocks * size * LANES:
                     panel = _aligned_floats(n_blocks * size * LANES * 5 // 4)
                 if runs:
-                    _pack_runs(panel, values, columns[:size], reference_rows, query_rows, mirrored)
+                    _pack_run(panel, np.int64(0), values, columns[:size], reference_rows)
+                    if not mirrored:
+                        _pack_run(panel, reference_blocks, values, columns[:size], query_rows)
                 else:
                     used = _pack_scattered(
                         panel, values, columns[:size], reference_rows, query_rows, mirrored, pool, slots, used
