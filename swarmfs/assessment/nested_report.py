@@ -85,8 +85,10 @@ class NestedReport:
         gains = self.scores - self.baseline_scores
         doubt = 2 * gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 0.0
         within = ", which is within the variation between folds" if abs(gains.mean()) < doubt else ""
+        if self.helped and within:
+            return "Selection did not clearly help the score: its gain is within the variation between folds."
         if self.helped:
-            return f"The selected columns scored {gains.mean():.3g} above all columns{within}."
+            return f"The selected columns scored {gains.mean():.3g} above all columns."
         if self.score == self.baseline_score:
             return "Selection did not help the score: all columns scored the same."
         return f"Selection did not help the score: all columns scored {-gains.mean():.3g} higher{within}."
