@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def test_the_baseline_is_the_model_on_all_columns(table):
     report = nested_evaluate(SwarmSelector(**QUICK), X, y, cv=3)
     expected = cross_val_score(make_pipeline(StandardScaler(), model), X, y, cv=3, scoring=report.scoring)
     assert_allclose(report.baseline_scores, expected)
-    assert report.helped and "above all columns" in repr(report)
+    assert report.helped and report.verdict in repr(report)
 
 
 def test_another_selector_is_scored_as_its_pipeline():
@@ -138,3 +139,17 @@ def test_stability_by_hand():
     assert nogueira_stability([[1, 1, 0, 0], [0, 0, 1, 1]]) == -1
     assert nogueira_stability([[1, 0, 0], [1, 0, 0], [1, 1, 0]]) == pytest.approx(1 - (1 / 9) / (20 / 81))
     assert np.isnan(nogueira_stability([[1, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("gains", "words"),
+    [
+        ([0.1, 0.11, 0.09], "scored 0.1 above all columns"),
+        ([0.1, -0.08, 0.01], "did not clearly help"),
+        ([0, 0, 0], "scored the same"),
+        ([-0.1, -0.11, -0.09], "all columns scored 0.1 higher."),
+    ],
+)
+def test_the_verdict_weighs_the_gain_against_its_variation(gains, words):
+    report = nested_evaluate(SwarmSelector(random_state=0), np.eye(12, 2), np.arange(12) % 2, cv=3)
+    assert words in replace(report, scores=0.5 + np.array(gains), baseline_scores=np.full(3, 0.5)).verdict
