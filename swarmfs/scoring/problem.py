@@ -71,6 +71,11 @@ class Problem:
             return kind(self.model, count_threads(self.n_jobs))
         return KernelEngine(self.model, open_device(self.backend, self.n_jobs))
 
+    @property
+    def joins_folds(self) -> bool:
+        """Whether one job can serve many folds. Resampled rows belong to a single training set."""
+        return self.engine.excludes and self.resampler is None
+
     def sample(self, seed: int, rows: np.ndarray | None = None) -> Sample:
         return Sample(self, np.arange(self.features.n_rows) if rows is None else rows, seed)
 

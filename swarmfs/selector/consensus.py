@@ -14,8 +14,7 @@ import numpy as np
 
 from swarmfs.algorithms.consensus import SampledSwarm, chances
 from swarmfs.algorithms.exhaustive import Exhaustive
-from swarmfs.kernels.packing import pack
-from swarmfs.scoring.batch import BatchScorer
+from swarmfs.scoring.batch import score_masks
 from swarmfs.scoring.folds import Split
 from swarmfs.scoring.sample import Sample
 from swarmfs.search.loop import Budget, Callback, SearchResult, Snapshot
@@ -26,7 +25,7 @@ from swarmfs.selector.effort import Effort, allowance_ns
 from swarmfs.selector.plan import FrontPoint, Plan, Selection
 from swarmfs.selector.runner import Runner
 from swarmfs.selector.size import candidate_sizes, choose_size, prefixes, score_sizes
-from swarmfs.selector.start import find_start
+from swarmfs.selector.start import find_start, rank
 from swarmfs.selector.swarms import Swarms
 
 _PROMPT_NS = 2e8  # of nominal work, which a user who has asked to stop will not mind
@@ -42,7 +41,7 @@ def select_exhaustively(
     )
     for selection in selections:
         wins = np.mean([point.mask for point in selection.front.values()], axis=0)
-        selection.ranking = _ranking(selection.mask + wins / 2)
+        selection.ranking = 1 + rank(selection.mask + wins / 2)
     return selections
 
 
@@ -53,9 +52,8 @@ def select_by_consensus(
     members, seeds, priors = [], [], []
     for sample, own in zip(samples, splits, strict=True):
         problem = sample.problem
-        every_row = problem.engine.excludes and problem.resampler is None
         for f, (train, _) in enumerate(own):
-            inner = problem.splitter.inner_folds(train, derive(sample.seed, 1, f), every_row)
+            inner = problem.splitter.inner_folds(train, derive(sample.seed, 1, f), problem.joins_folds)
             start = find_start(sample, space, train)
             for i, size in enumerate(effort.sizes):
                 # Every other swarm looks past the start's ranking, if it draws enough bits to try all often.
@@ -116,7 +114,7 @@ def _conclude(
         history=_mean_history(results),
         n_evaluations=sum(result.n_evaluations for result in results),
         stopped=max(results, key=lambda result: (result.stopped != "patience", len(result.history))).stopped,
-        ranking=_ranking(np.where(space.kept, np.inf, merits)),
+        ranking=1 + rank(np.where(space.kept, np.inf, merits)),
     )
     # After Ctrl-C only what is quick is still done; the size is otherwise that of the middle swarms.
     limit_ns = _PROMPT_NS if selection.stopped == "interrupted" else np.inf
@@ -161,7 +159,7 @@ def _score_front(sample: Sample, selection: Selection, limit_ns: float) -> None:
     spare_ns = allowance_ns(sample) / 4 if selection.stopped in ("max_iter", "patience") else _PROMPT_NS
     sizes = sizes[: max(1, (efforts <= spare_ns).sum())]
     masks = np.array([selection.front[size].mask for size in sizes])
-    scores = BatchScorer([(sample, sample.folds)]).on_host(pack(masks)[None])[0]
+    scores = score_masks(sample, masks)
     selection.front |= {
         size: FrontPoint(mask, float(score)) for size, mask, score in zip(sizes, masks, scores, strict=True)
     }
@@ -174,8 +172,3 @@ def _mean_history(results: list[SearchResult]) -> np.ndarray:
         padded = [np.pad(r.history[name], (0, len(history) - len(r.history)), "edge") for r in results]
         history[name] = np.mean(padded, axis=0)
     return history
-
-
-def _ranking(merits: np.ndarray) -> np.ndarray:
-    """1 for the greatest merit."""
-    return np.argsort(np.argsort(-merits, kind="stable")) + 1

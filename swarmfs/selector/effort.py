@@ -58,14 +58,13 @@ def plan_effort(plan: Plan, sample: Sample, space: Space) -> Effort:
     problem, settings, budget = sample.problem, plan.algorithm, plan.budget
     n_folds = 5 if sample.folds.pooled else min(len(sample.folds), _MOST_FOLDS)
     n_train = _coarse(len(sample.rows)) * 0.8 * (1.5 if problem.resampler else 1)
-    sizes = _mask_sizes(settings.sizes or _SIZES, space)
+    sizes = _mask_sizes(settings.sizes, space)
     length = min(1.0, max(space.n_bits, 10) / 100) ** 0.5  # few probabilities settle soon
     n_particles, max_iter = SampledSwarm.default_particles, round(length * SampledSwarm.default_max_iter)
-    every_row = problem.engine.excludes and problem.resampler is None
 
     def mask_ns(n_rows: float) -> float:
         n_rows = min(n_rows, n_train)
-        n_queries = n_rows / 2 if every_row or n_rows < n_train else n_rows / 3
+        n_queries = n_rows / 2 if problem.joins_folds or n_rows < n_train else n_rows / 3
         return problem.effort_ns(n_queries, n_rows, space.n_kept + float(np.mean(sizes))) + space.n_bits / 10
 
     def affordable_masks(n_rows: float) -> float:
@@ -91,13 +90,13 @@ def plan_effort(plan: Plan, sample: Sample, space: Space) -> Effort:
     )
 
 
-def _mask_sizes(wanted: tuple[int, ...], space: Space) -> tuple[int, ...]:
+def _mask_sizes(wanted: tuple[int, ...] | None, space: Space) -> tuple[int, ...]:
     """Masks vary most when they hold half the columns, so no swarm holds more unless it must."""
     free = int(space.weights.sum())
     fewest, most = max(space.min_size - space.n_kept, 1), space.max_size - space.n_kept
-    if wanted is _SIZES:
+    if wanted is None:
         wanted = tuple(
-            min(size, round(free * share)) for size, share in zip(wanted, (0.2, 0.35, 0.5), strict=True)
+            min(size, round(free * share)) for size, share in zip(_SIZES, (0.2, 0.35, 0.5), strict=True)
         )
     return tuple(int(np.clip(size, fewest, max(most, 1))) for size in sorted(wanted))
 

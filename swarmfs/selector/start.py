@@ -41,7 +41,7 @@ def find_start(sample: Sample, space: Space, train: np.ndarray) -> Start:
     paired = _paired_columns(
         sample.values, places, classes, eligible[np.argsort(order[eligible], kind="stable")]
     )
-    return Start(_ranks(-best_place[:-1]), np.setdiff1d(bit_of_column[paired], [-1]))
+    return Start(rank(-best_place[:-1]), np.setdiff1d(bit_of_column[paired], [-1]))
 
 
 def _classes(sample: Sample, rows: np.ndarray) -> np.ndarray:
@@ -72,18 +72,18 @@ def _order_columns(means: np.ndarray, in_turns: bool) -> np.ndarray:
     Alone, that would fill the first places with columns for the one most distinct class. So `in_turns`, every
     other place goes to the best column for telling a class from one of its nearest.
     """
-    places = _ranks(means.var(axis=0)).astype(float)
+    places = rank(means.var(axis=0)).astype(float)
     if not in_turns or len(means) <= 2:
         return places
     best = means[:, places < 500]
     apart = ((best[:, None] - best) ** 2).sum(axis=2) + np.diag(np.full(len(means), np.inf))
     nearest = np.argsort(apart, axis=1, kind="stable")[:, : min(2, len(means) - 1)]
     pairs = {(min(a, b), max(a, b)) for a, others in enumerate(nearest.tolist()) for b in others}
-    turns = np.min([_ranks(np.abs(means[a] - means[b])) for a, b in pairs], axis=0)
+    turns = np.min([rank(np.abs(means[a] - means[b])) for a, b in pairs], axis=0)
     return np.minimum(places, (turns + 0.5) * len(pairs)) + places / (2 * len(places))
 
 
-def _ranks(merits: np.ndarray) -> np.ndarray:
+def rank(merits: np.ndarray) -> np.ndarray:
     """0 for the greatest."""
     return np.argsort(np.argsort(-merits, kind="stable"))
 
