@@ -40,18 +40,27 @@ class Work(NamedTuple):
 
 
 @helper
+def _sides(work: Any, job: int, first_query: int, n_slabs: int) -> Any:
+    """A slab's queries, of which there may be none, and its job's references."""
+    n_queries, n_references = work.n_queries[job] - first_query, int64(work.n_references[job])
+    n_queries = choose(n_queries < work.slab, n_queries, work.slab)
+    n_blocks, mirrored = (n_references + LANES - 1) // LANES, (work.symmetric[job] > 0) & (n_slabs == 1)
+    # An empty list of references still takes a block, so that only mirrored queries start at block 0.
+    first_block = choose(mirrored, 0, n_blocks + (n_blocks == 0))
+    at = job * work.most_queries + first_query
+    rows, ids = offset(work.queries, at), offset(work.query_ids, at)
+    queries = Side(rows, ids, n_queries, first_block, (n_queries + LANES - 1) // LANES)
+    at = job * work.most_references
+    rows, ids = offset(work.references, at), offset(work.reference_ids, at)
+    return queries, Side(rows, ids, n_references, int64(0), n_blocks)
+
+
+@helper
 def _vote_all(
-    ballot: Any,
-    first_slot: int,
-    space: Any,
-    n_queries: int,
-    references: Any,
-    places: Any,
-    moved: bool,
-    k: int,
-) -> None:
+    ballot: Any, first_slot: int, space: Any, n_queries: int, references: Any, places: Any, moved: bool,
+    neighbours: Any, k: int,
+) -> None:  # fmt: skip
     """If the queries were `moved` in the panel, `places` says where each one's answer belongs."""
-    neighbours = local_integers(k)
     plain = ballot.wants_labels and not (ballot.by_distance | ballot.weighted | (ballot.swarm_answers > 0))
     for q in range(n_queries):
         for i in range(k):
@@ -80,37 +89,18 @@ def search_kernel(k: int) -> Any:
         """
         table = Table(pointer(values), values.shape[0], values.shape[1])
         work, space, ballot = pointers(items), open_workspace(memory, ends), pointers(voting)
+        # numba compiles a helper anew for each constant that it is given, but not for each int64.
+        nearest, any_k = local_integers(k), int64(k)
         _, n_particles, n_words = bits.shape
         n_slabs = (work.most_queries + work.slab - 1) // work.slab
         for unit in range(start // n_particles, (stop - 1) // n_particles + 1):
             job, first_query = unit // n_slabs, unit % n_slabs * work.slab
-            n_queries, n_references = work.n_queries[job] - first_query, int64(work.n_references[job])
-            n_queries = choose(n_queries < work.slab, n_queries, work.slab)
-            if n_queries <= 0:
+            queries, references = _sides(work, job, first_query, n_slabs)
+            if queries.count <= 0:
                 continue
-            # An empty list of references still takes a block, so that only mirrored queries start at block 0.
-            n_blocks, mirrored = (
-                (n_references + LANES - 1) // LANES,
-                (work.symmetric[job] > 0) & (n_slabs == 1),
-            )
-            at_reference, at_query = job * work.most_references, job * work.most_queries + first_query
-            references = Side(
-                offset(work.references, at_reference),
-                offset(work.reference_ids, at_reference),
-                n_references,
-                int64(0),
-                n_blocks,
-            )
-            queries = Side(
-                offset(work.queries, at_query),
-                offset(work.query_ids, at_query),
-                n_queries,
-                choose(mirrored, 0, n_blocks + (n_blocks == 0)),
-                (n_queries + LANES - 1) // LANES,
-            )
             # The rows of the panel, where the tree does not order them.
-            packed = queries if mirrored else references
-            runs, n_pooled = (n_references > 0) & is_run(packed) & is_run(queries), int64(0)
+            packed = references if queries.first_block else queries
+            runs, n_pooled = (references.count > 0) & is_run(packed) & is_run(queries), int64(0)
             for column in range(choose(runs, 0, table.n_columns)):
                 space.slots[column] = -1
 
@@ -118,8 +108,8 @@ def search_kernel(k: int) -> Any:
             for p in range(choose(first > 0, first, 0), choose(last < n_particles, last, n_particles)):
                 mask = job // work.n_jobs * n_particles + p
                 size = list_bits_at(offset(pointer(bits), mask * n_words), n_words, space.columns)
-                clear_lists(space, queries, k)
-                places, moved = offset(work.places, at_query), work.by_id
+                clear_lists(space, queries, any_k)
+                places, moved = offset(work.places, job * work.most_queries + first_query), work.by_id
                 if for_tree is not None and size <= for_tree.most_columns:
                     tree = pointers(for_tree)
                     search_tree(tree, space, table, size, queries, references, k)
@@ -135,10 +125,12 @@ def search_kernel(k: int) -> Any:
                         )  # fmt: skip
                         screen.outcomes[int64(settled)] += 1
                         if not settled:
-                            clear_lists(space, queries, k)
+                            clear_lists(space, queries, any_k)
                     if not settled:
                         measure_all(space, space.panel, size, queries, references, places, moved, k)
                 first_slot = (mask * work.n_jobs + job % work.n_jobs) * work.most_queries + first_query
-                _vote_all(ballot, first_slot, space, n_queries, references.rows, places, moved, k)
+                _vote_all(
+                    ballot, first_slot, space, queries.count, references.rows, places, moved, nearest, any_k
+                )
 
     return kernel(predict)

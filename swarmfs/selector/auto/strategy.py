@@ -19,6 +19,7 @@ from swarmfs.kernels.packing import unpack
 from swarmfs.selector.auto import importance
 from swarmfs.selector.auto.candidates import Candidates, Orders
 from swarmfs.selector.auto.choice import Standings
+from swarmfs.selector.auto.first_use import compile_kernels
 from swarmfs.selector.auto.markers import find_markers
 from swarmfs.selector.auto.regression import rank_by_regression
 from swarmfs.selector.auto.trials import Outcome, run_trials
@@ -58,6 +59,9 @@ class ByModelChoice(Strategy):
         return forests + sum(judge.ranker.bytes_for(training_set) for judge in self.judges)
 
     def select(self, training_sets: Sequence[TrainingSet], executor: Executor) -> list[Selection]:
+        models = [judge.ranker.criterion.model for judge in self.judges]
+        models += [each.stand_in for each in self.candidates.contenders]
+        compile_kernels(models, training_sets[0].target, executor.device)
         split_sets = [self._split(each) for each in training_sets]
         rankings = self._rank(split_sets, executor)
         selections = [
