@@ -95,13 +95,13 @@ def as_integer(typing: Any, number: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def local_integers(typing: Any, count: Any) -> Any:
-    """Room for a constant number of int64s, which LLVM may keep in registers."""
+def local_array(typing: Any, count: Any, kind: Any) -> Any:
+    """Room for a constant count of numbers of this `kind`, which LLVM may keep in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.IntType(64), count.literal_value)
+        return cgutils.alloca_once(builder, context.get_data_type(kind.instance_type), count.literal_value)
 
-    return types.CPointer(types.int64)(count), emit
+    return types.CPointer(kind.instance_type)(count, kind), emit
 
 
 @intrinsic
@@ -138,5 +138,16 @@ def never_inline(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.function.attributes.discard("alwaysinline")
         builder.function.attributes.add("noinline")
+
+    return types.none(), emit
+
+
+@intrinsic
+def never_unroll(typing: Any) -> Any:
+    """Keeps LLVM from copying the body of the loop around it. Two copies may not fit the registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=["convergent"])
 
     return types.none(), emit

@@ -12,6 +12,7 @@ from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.forest.plan import FALL_UNIT, ForestJobs, Task
 from swarmfs.kernels.forest.sparse import list_rare_rows
 from swarmfs.kernels.forest.tree import grow_tree
+from swarmfs.kernels.forest.two_classes import LeftCounts
 from swarmfs.kernels.forest.workspace import N_STRIDES, Node, Rules, Workspace
 from swarmfs.kernels.intrinsics import add_atomically, choose, offset, pointer, pointers
 from swarmfs.kernels.jit import helper, kernel
@@ -63,12 +64,13 @@ def _draw_with_repeats(entries: Any, plan: Any, job: int, key: Any, mask_size: i
 @kernel
 def _grow_trees(
     first_item: int, end_item: int, totals: Any, bits: Any, bins: Any, jobs: Any, arrays: Any, weights: Any,
-    rare_rows: Any, n_bins: int, regression: bool,
+    rare_rows: Any, counts: Any, n_bins: int, regression: bool,
 ) -> None:  # fmt: skip
     """An item is (swarm, particle, job, tree), so a forest's trees may be shared among threads."""
     _, n_particles, n_jobs, n_totals = totals.shape
     plan, space, n_words = pointers(jobs), pointers(arrays), bits.shape[2]
     rare = None if rare_rows is None else pointers(rare_rows)
+    left_counts = None if counts is None else pointers(counts)
     for item in range(first_item, end_item):
         forest, tree = item // plan.n_trees, item % plan.n_trees
         mask = forest // n_jobs
@@ -99,7 +101,7 @@ def _grow_trees(
             n_rows, total = _draw_rows(rows, plan, job, mix(~key), tree)
         root = Node(n_queries, n_queries + n_rows, int64(0), n_queries, int64(0), total, int64(key))
         own_weights = None if weights is None else offset(pointer(weights), job * plan.width)
-        grow_tree(space, rules, pointer(bins), root, own_weights, rare)
+        grow_tree(space, rules, pointer(bins), root, own_weights, rare, left_counts)
 
         if tree == plan.n_trees - 1 or item == end_item - 1:
             for i in range(n_totals):
@@ -125,19 +127,10 @@ class CpuGrower:
             space, rare = Workspace.allocate(plan, len(self.bins), totals.shape[3]), self.rare
             if rare is not None:
                 rare = rare._replace(amounts=np.zeros(rare.column_size, np.int64))
-            regression = self.task == Task.REGRESSION
+            counts = LeftCounts.allocate() if self.task == Task.BINARY and rare is None else None
             _grow_trees(
-                first_item,
-                end_item,
-                totals,
-                bits,
-                self.bins,
-                plan,
-                space,
-                weights,
-                rare,
-                self.n_bins,
-                regression,
-            )
+                first_item, end_item, totals, bits, self.bins, plan, space, weights, rare, counts,
+                self.n_bins, self.task == Task.REGRESSION,
+            )  # fmt: skip
 
         self.device.run(grow, totals[..., 0].size * plan.n_trees, tree_ns)

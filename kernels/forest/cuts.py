@@ -25,7 +25,7 @@ from swarmfs.kernels.forest.lanes import (
 )
 from swarmfs.kernels.forest.sparse import count_rare_rows
 from swarmfs.kernels.forest.workspace import ONE_ROW, ROW, histogram_place, level_of
-from swarmfs.kernels.intrinsics import bit_length, local_integers, never_inline, offset
+from swarmfs.kernels.intrinsics import bit_length, local_array, never_inline, never_unroll, offset
 from swarmfs.kernels.jit import helper
 
 
@@ -46,7 +46,7 @@ def _rank(gains: Any, n_left: Any, cuts: Any, rows: Any) -> Any:
 
 
 @helper
-def _rank_by_variance(n_left: Any, left_sum: Any, cuts: Any, rows: Any) -> Any:
+def rank_by_variance(n_left: Any, left_sum: Any, cuts: Any, rows: Any) -> Any:
     """The gain is the fall in squared error, times the rows. On 0 and 1 it follows the fall in Gini."""
     size, n_rows = floats(n_left), filled(float32(int32(rows.count)))
     excess = floats(left_sum) * n_rows - size * int32(rows.total)
@@ -92,9 +92,7 @@ def rank_small(space: Any, rows: Any, bins: Any, tried: Any, weights: Any) -> An
             for j in range(rows.count):
                 beyond = where(load(space.row_bins, j * GROUP) > cuts, zeros - 1, 0)
                 n_right, right_sum = n_right - beyond, right_sum + (beyond & space.levels[j])
-            ranks = _rank_by_variance(
-                zeros + rows.count - n_right, zeros + rows.total - right_sum, cuts, rows
-            )
+            ranks = rank_by_variance(zeros + rows.count - n_right, zeros + rows.total - right_sum, cuts, rows)
         else:
             sides, start = _no_sides(), 0
             for run in range(rows.total):
@@ -110,20 +108,19 @@ def rank_small(space: Any, rows: Any, bins: Any, tried: Any, weights: Any) -> An
 
 @helper
 def _count_slots(histograms: Any, rows: Any, start: int, stop: int, bins: Any, tried: Any, slots: int) -> int:
-    starts, own, seen = local_integers(GROUP), local_integers(GROUP), 0
+    starts, seen = local_array(GROUP, int64), 0
     for slot in range(GROUP):
-        starts[slot] = tried[slot] - tried[0]
-    first_column = offset(bins, tried[0])
+        starts[slot] = tried[slot]
     bias = rows.lowest - (ONE_ROW << rows.shift)  # makes a level into an amount with one register fewer
     for i in range(start, stop):
+        never_unroll()
         entry = rows.entries[i]
-        amount = (entry >> 32) - bias >> rows.shift
-        for slot in range(GROUP):  # all reads come first, so that none waits for a write
-            own[slot] = offset(first_column, entry & ROW)[starts[slot]] if slots >> slot & 1 else 0
+        amount, row = (entry >> 32) - bias >> rows.shift, offset(bins, entry & ROW)
         for slot in range(GROUP):
             if slots >> slot & 1:
-                histograms[histogram_place(own[slot], slot)] += amount
-                seen |= 1 << own[slot]
+                own = row[starts[slot]]
+                histograms[histogram_place(own, slot)] += amount
+                seen |= 1 << own
     return seen if slots <= 0b111 else -1  # more columns span nearly all bins
 
 
@@ -169,7 +166,7 @@ def rank_large(
         for cut in range(lowest_bit(seen), bit_length(seen)):
             sums, counts = take_halves(space.histograms, cut * GROUP)
             n_left, left_sum = n_left + counts, left_sum + sums
-            best, cuts = larger(best, _rank_by_variance(n_left, left_sum, cuts, rows)), cuts + 1
+            best, cuts = larger(best, rank_by_variance(n_left, left_sum, cuts, rows)), cuts + 1
         return best
 
     start = int64(0)

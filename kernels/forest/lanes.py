@@ -1,4 +1,4 @@
-"""A numba type for a vector of eight numbers. It is plain LLVM, which maps it to any processor's registers.
+"""A numba type for a vector of 8 numbers or 64 bytes. LLVM maps it to any processor's registers.
 
 `+ - * / | & <= >=` and `>` work lane by lane. A number on the right stands for that number in every lane.
 """
@@ -14,19 +14,21 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from swarmfs.kernels.bits.words import intrinsic
 
-GROUP = 8  # lanes
+GROUP, _BYTE_LANES = 8, 64
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
+        self.dtype, self.count = dtype, count or (_BYTE_LANES if dtype == types.uint8 else GROUP)
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), GROUP))
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count)
+        )
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
@@ -34,7 +36,7 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -
         return value
     empty, index = ir.Constant(context.get_value_type(wanted), None), ir.IntType(32)
     first = builder.insert_element(empty, context.cast(builder, value, given, wanted.dtype), index(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(index, GROUP), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(index, wanted.count), None))
 
 
 def _define(function: Callable[..., Any], instruction: str) -> None:
@@ -42,7 +44,7 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
 
     def typer(left: Any, right: Any) -> Any:
         if isinstance(left, Lanes) and (right == left or isinstance(right, types.Number)):
-            return Lanes(types.boolean) if compares else left
+            return Lanes(types.boolean, left.count) if compares else left
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -75,6 +77,18 @@ def load(typing: Any, start: Any, at: Any) -> Any:
 
 
 @intrinsic
+def load_widened(typing: Any, start: Any, at: Any) -> Any:
+    """Eight uint8s or int32s, as int32s."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(start.dtype), GROUP)
+        place = builder.bitcast(builder.gep(args[0], [args[1]]), stored.as_pointer())
+        return builder.zext(builder.load(place, align=1), ir.VectorType(ir.IntType(32), GROUP))
+
+    return Lanes(types.int32)(start, types.int64), emit
+
+
+@intrinsic
 def store(typing: Any, start: Any, at: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.bitcast(builder.gep(args[0], [args[1]]), args[2].type.as_pointer())
@@ -89,6 +103,12 @@ def filled(typing: Any, value: Any) -> Any:
         return _spread(context, builder, args[0], value, signature.return_type)
 
     return Lanes(value)(value), emit
+
+
+@intrinsic
+def lane_numbers(typing: Any, kind: Any) -> Any:
+    lanes = Lanes(kind.instance_type)
+    return lanes(kind), lambda context, *_: context.get_value_type(lanes)(list(range(lanes.count)))
 
 
 @intrinsic

@@ -11,8 +11,9 @@ from swarmfs.kernels.counter import below
 from swarmfs.kernels.forest.cuts import rank_large, rank_small
 from swarmfs.kernels.forest.lanes import GROUP, first_lane, highest, lane_at
 from swarmfs.kernels.forest.sparse import note_rows
+from swarmfs.kernels.forest.two_classes import rank_two_classes
 from swarmfs.kernels.forest.workspace import MOST_SMALL_ROWS, N_STRIDES
-from swarmfs.kernels.intrinsics import as_integer, choose, local_integers
+from swarmfs.kernels.intrinsics import as_integer, choose, local_array
 from swarmfs.kernels.jit import helper
 
 # From counting instructions: beside comparing two rows, a pass costs this much for a cut, or for a bin.
@@ -29,12 +30,14 @@ def _unbeatable_rank(rows: Any, binary: bool) -> int:
 
 
 @helper
-def find_split(space: Any, rules: Any, bins: Any, rows: Any, key: Any, weights: Any, rare: Any) -> Any:
+def find_split(
+    space: Any, rules: Any, bins: Any, rows: Any, key: Any, weights: Any, rare: Any, left_counts: Any
+) -> Any:
     """Columns are tried in rounds, until a round finds any split.
 
     Returns the best rank, which is -1 if there is none, and where its column starts in the bins.
     """
-    size, tried, passes = rules.mask_size, local_integers(GROUP), 1 if weights is None else rows.total + 1
+    size, tried, passes = rules.mask_size, local_array(GROUP, int64), 1 if weights is None else rows.total + 1
     place, stride = int64(below(key, size)), space.strides[int64(key) & (N_STRIDES - 1)]
     small = rows.count * (rows.count + _CUT_COST * passes) < rules.n_bins * _BIN_COST * passes
     small &= rows.count <= MOST_SMALL_ROWS
@@ -53,8 +56,10 @@ def find_split(space: Any, rules: Any, bins: Any, rows: Any, key: Any, weights: 
             tried[slot], place = space.starts[place], place + stride - choose(place + stride >= size, size, 0)
         if small:
             ranks = rank_small(space, rows, bins, tried, weights)
-        else:
+        elif left_counts is None:
             ranks = rank_large(space, rows, bins, tried, n_slots, rules.n_bins, weights, rare)
+        else:
+            ranks = rank_two_classes(left_counts, rows, bins, tried, n_slots, rules.n_bins)
         top = highest(ranks) | 63
         winner, better = first_lane((ranks | 63) >= top), top > best | 63
         best, column_start = (

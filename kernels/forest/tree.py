@@ -2,8 +2,8 @@
 
 No tree is stored. The queries travel down with the training rows, and a node that none reaches is dropped.
 
-`weights` is None except for Task.CLASSES, and `rare` unless the table is sparse. numba drops the branches
-that test them, so only the variant in use is compiled.
+`weights` is None except for Task.CLASSES, `rare` unless the table is sparse, and `left_counts` except for
+Task.BINARY on a dense table. numba drops the branches that test them, so only the variant in use is compiled.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from swarmfs.kernels.forest.binning import N_BINS
 from swarmfs.kernels.forest.plan import VOTE
 from swarmfs.kernels.forest.split import find_split
 from swarmfs.kernels.forest.workspace import NODE_FIELDS, ROW, Node, Rows
-from swarmfs.kernels.intrinsics import as_float, bit_length, choose, never_inline, offset
+from swarmfs.kernels.intrinsics import as_float, bit_length, choose, never_inline, never_unroll, offset
 from swarmfs.kernels.jit import helper
 
 
@@ -63,7 +63,8 @@ def _survey(space: Any, rules: Any, entries: Any, node: Any, weights: Any) -> An
 def _part_rows(target: Any, rows: Any, column: Any, cut: int, weights: Any) -> Any:
     """Returns how many rows go left, their targets' sum, and how many bins just above the cut hold no row.
 
-    The right side fills from its end, unless the rows must stay in order of class.
+    The right side fills from its end, unless the rows must stay in order of class. Either way, the rows of a
+    class stay together.
     """
     never_inline()
     left, right, step, total, gap = 0, rows.count - 1, -1, 0, N_BINS
@@ -72,6 +73,7 @@ def _part_rows(target: Any, rows: Any, column: Any, cut: int, weights: Any) -> A
         for i in range(rows.count):
             right += column[rows.entries[i] & ROW] <= cut
     for i in range(rows.count):
+        never_unroll()
         entry = rows.entries[i]
         beyond = int64(column[entry & ROW]) - cut - 1
         goes_left = beyond >> 63  # all ones, or 0
@@ -89,6 +91,7 @@ def _part_queries(target: Any, entries: Any, node: Any, column: Any, cut: int) -
     never_inline()
     left, right = node.first_query, node.end_query - 1
     for at in range(node.first_query, node.end_query):
+        never_unroll()
         query = entries[at]
         goes_left = column[query & ROW] <= cut
         target[left] = target[right] = query
@@ -140,7 +143,9 @@ def _fall_in_impurity(space: Any, rules: Any, rows: Any, rank: int, weights: Any
 
 
 @helper
-def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, rare: Any) -> None:
+def grow_tree(
+    space: Any, rules: Any, bins: Any, root: Any, weights: Any, rare: Any, left_counts: Any
+) -> None:
     """Add the tree's votes to `space.votes`, or its columns' falls in impurity if those are wanted."""
     whole = rules.fall_scale > 0
     n_waiting = _push(space.stack, int64(0), root, whole)
@@ -151,7 +156,7 @@ def grow_tree(space: Any, rules: Any, bins: Any, root: Any, weights: Any, rare: 
         rows, mixed = _survey(space, rules, entries, node, weights)
         key, rank, column_start = mix(node.key), int64(-1), int64(0)
         if mixed & (node.depth < rules.max_depth) & (rows.count >= 2 * rules.min_leaf):
-            rank, column_start = find_split(space, rules, bins, rows, key, weights, rare)
+            rank, column_start = find_split(space, rules, bins, rows, key, weights, rare, left_counts)
         if rank < 0:
             _vote(space, rules, entries, node, rows, weights)
             continue

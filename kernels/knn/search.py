@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numba import boolean, int64
 
 from swarmfs.kernels.bits.words import list_bits_at
-from swarmfs.kernels.intrinsics import choose, local_integers, offset, pointer, pointers
+from swarmfs.kernels.intrinsics import choose, local_array, offset, pointer, pointers
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.knn.brute_force import clear_lists, measure_all
 from swarmfs.kernels.knn.panel import Side, Table, is_run, open_workspace, pack
@@ -90,7 +90,7 @@ def search_kernel(k: int) -> Any:
         table = Table(pointer(values), values.shape[0], values.shape[1])
         work, space, ballot = pointers(items), open_workspace(memory, ends), pointers(voting)
         # numba compiles a helper anew for each constant that it is given, but not for each int64.
-        nearest, any_k = local_integers(k), int64(k)
+        nearest, any_k = local_array(k, int64), int64(k)
         _, n_particles, n_words = bits.shape
         n_slabs = (work.most_queries + work.slab - 1) // work.slab
         for unit in range(start // n_particles, (stop - 1) // n_particles + 1):
