@@ -17,7 +17,7 @@ from swarmfs.kernels.knn.panel import Side, Table, is_run, open_workspace, pack
 from swarmfs.kernels.knn.screen import SPARE, screen_all
 from swarmfs.kernels.knn.tree import search_tree
 from swarmfs.kernels.knn.vectors import LANES
-from swarmfs.kernels.knn.votes import neighbour, vote
+from swarmfs.kernels.knn.votes import majority_of_two, neighbour, vote
 
 
 class Work(NamedTuple):
@@ -67,7 +67,9 @@ def _vote_all(
             at = (q // LANES * k + i) * LANES + q % LANES
             neighbours[i] = neighbour(space.positions[at], space.distances[at])
         slot = first_slot + (places[q] if moved else q)
-        if plain:
+        if plain and ballot.n_classes == 2:
+            ballot.labels[slot] = majority_of_two(ballot.classes, neighbours, k, references)
+        elif plain:
             vote(ballot, slot, neighbours, k, references, boolean(True))
         else:
             vote(ballot, slot, neighbours, k, references, boolean(False))

@@ -6,116 +6,173 @@ measured as the distance is defined: a float32 sum of fused multiply-adds over t
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float32, uint64
+from numba import float32, float64, int32
 
 from swarmfs.kernels.balancing import Balancing, in_full
 from swarmfs.kernels.cpu import Cpu
-from swarmfs.kernels.intrinsics import as_integer, pointer, pointers
+from swarmfs.kernels.intrinsics import as_float, as_integer, choose, pointer, pointers
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.knn.tiles import add_square
+from swarmfs.kernels.knn.vectors import FAR
 from swarmfs.kernels.knn.votes import Voters, neighbour, vote
 
 _SLAB = 512  # queries in one item of work
+_WORTH_LISTING = 4  # listing a product's reference costs about as much as reading this many references
+_NO_COLUMN = 2**31
+_UNDERFLOW = 1e-37  # float32 cannot be trusted to tell smaller distances apart
+# The nearest are kept as distance bits << 32 | place, so that a tie goes to the earlier.
+_NOBODY = FAR << 32
+
+
+class Cells(NamedTuple):
+    """The stored cells of a compressed sparse matrix: arrays in Python, and pointers in the kernel."""
+
+    starts: Any  # int64
+    places: Any  # int32, rising within a row or column
+    values: Any  # float32
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Cells":
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
+
+
+class Rows(NamedTuple):
+    """A job's queries or references, in the columns of one mask."""
+
+    cells: Cells
+    norms: Any  # float64: each row's squared distance from the background
+    ids: Any
+
+    @classmethod
+    def of(cls, matrix: Any, background: np.ndarray, ids: np.ndarray) -> "Rows":
+        owners = np.arange(len(ids)).repeat(np.diff(matrix.indptr))
+        squares = (matrix.data - background[matrix.indices].astype(np.float64)) ** 2
+        return cls(Cells.of(matrix), np.bincount(owners, squares, len(ids)).astype(np.float64), ids)
 
 
 @helper
-def _distance(a: int, b: int, by_row: Any, mask: Any, background: Any) -> Any:
-    starts, columns, values = by_row
-    i, j, total = starts[a], starts[b], float32(0)
-    while i < starts[a + 1] or j < starts[b + 1]:
-        left = columns[i] if i < starts[a + 1] else len(mask)
-        right = columns[j] if j < starts[b + 1] else len(mask)
-        column = min(left, right)
-        if mask[column]:
-            first = values[i] if left == column else background[column]
-            second = values[j] if right == column else background[column]
-            total = add_square(first - second, total)
+def _distance(queries: Any, q: int, references: Any, r: int, background: Any) -> Any:
+    i, j, total = queries.starts[q], references.starts[r], float32(0)
+    while i < queries.starts[q + 1] or j < references.starts[r + 1]:
+        left = queries.places[i] if i < queries.starts[q + 1] else _NO_COLUMN
+        right = references.places[j] if j < references.starts[r + 1] else _NO_COLUMN
+        column = choose(left < right, left, right)
+        first = queries.values[i] if left == column else background[column]
+        second = references.values[j] if right == column else background[column]
+        total = add_square(first - second, total)
         i, j = i + (left == column), j + (right == column)
     return total
 
 
 @helper
-def _squared_norm(row: int, by_row: Any, mask: Any, background: Any) -> float:
-    starts, columns, values = by_row
-    total = 0.0
-    for i in range(starts[row], starts[row + 1]):
-        total += mask[columns[i]] * (np.float64(values[i]) - background[columns[i]]) ** 2
-    return total
+def _add_dots(dots: Any, queries: Any, q: int, by_column: Any, background: Any) -> int:
+    """Add the query's dot product with each reference. Returns how many pairs of cells that took."""
+    n_products = 0
+    for i in range(queries.starts[q], queries.starts[q + 1]):
+        column = queries.places[i]
+        zero, first, end = float64(background[column]), by_column.starts[column], by_column.starts[column + 1]
+        gap, n_products = queries.values[i] - zero, n_products + end - first
+        for j in range(first, end):
+            dots[by_column.places[j]] += gap * (by_column.values[j] - zero)
+    return n_products
 
 
 @helper
-def _dot_with_all(dots: Any, row: int, by_row: Any, by_column: Any, mask: Any, background: Any) -> None:
-    starts, columns, values = by_row
-    column_starts, rows, column_values = by_column
-    for i in range(len(dots)):
-        dots[i] = 0.0
-    for i in range(starts[row], starts[row + 1]):
-        column = columns[i]
-        if mask[column]:
-            zero = np.float64(background[column])
-            for j in range(column_starts[column], column_starts[column + 1]):
-                dots[uint64(rows[uint64(j)])] += (values[i] - zero) * (column_values[uint64(j)] - zero)
+def _list_sharers(listed: Any, listed_for: Any, queries: Any, q: int, by_column: Any, norms: Any) -> int:
+    """List the references that store a cell in one of the query's columns, and return their count."""
+    n_listed = 0
+    for i in range(queries.starts[q], queries.starts[q + 1]):
+        for j in range(by_column.starts[queries.places[i]], by_column.starts[queries.places[i] + 1]):
+            r = listed[n_listed] = by_column.places[j]
+            if norms[r] > 0:
+                n_listed, listed_for[r] = n_listed + (listed_for[r] != q), q
+    return n_listed
 
 
 @helper
-def _keep(distances: Any, places: Any, distance: float, place: int) -> None:
-    """Insert into the rising list of the nearest. Of equals, the earlier stays ahead."""
-    at = len(distances) - 1
-    while at and distances[at - 1] > distance:
-        distances[at], places[at] = distances[at - 1], places[at - 1]
-        at -= 1
-    distances[at], places[at] = distance, place
+def _keep(least: Any, k: int, distance: float, place: int) -> bool:
+    """Insert a reference into the rising list of the k nearest. Returns whether it is near enough."""
+    at, key = k - 1, as_integer(distance) << 32 | place
+    if key >= least[at]:
+        return False
+    while at and least[at - 1] > key:
+        least[at], at = least[at - 1], at - 1
+    least[at] = key
+    return True
+
+
+class Scratch(NamedTuple):
+    """One thread's memory. All but `least` have a place for each reference."""
+
+    dots: Any  # float64: all 0 between queries
+    estimates: Any  # float64
+    listed: Any  # int64
+    listed_for: Any  # int64: the last query that listed each reference
+    least: Any  # int64 [k]
+
+    @classmethod
+    def allocate(cls, n_references: int, k: int) -> "Scratch":
+        listed, listed_for = np.full((2, n_references + 1), -1, np.int64)
+        return cls(np.zeros(n_references), np.empty(n_references), listed, listed_for, np.empty(k, np.int64))
 
 
 @kernel
 def _predict(
-    start: int, stop: int, matrix: Any, mask: Any, background: Any, job: Any, k: int, voting: Any
-) -> None:
-    (by_row, by_column, rounding), (queries, query_ids, references, reference_ids) = matrix, job
-    n_references, dots, ballot = len(references), np.empty(len(by_row[0]) - 1), pointers(voting)
-    nearest, found = np.empty(k), np.empty(k, np.int64)
-    norms, largest = np.empty(n_references), 0.0
-    candidates, estimates = np.empty(n_references, np.int64), np.empty(n_references)
+    start: int, stop: int, asked: Any, known: Any, known_by_column: Any, by_norm: Any, references: Any,
+    backgrounds: Any, rounding: float, k: int, voting: Any, scratch: Any,
+) -> None:  # fmt: skip
+    """`by_norm` has the references' places in order of their norms, and of equals the earlier first."""
+    n_references, ballot, background = len(references), pointers(voting), pointer(backgrounds)
+    queries, by_row, by_column = pointers(asked.cells), pointers(known.cells), pointers(known_by_column)
+    norms, ids, n_blank, largest = pointer(known.norms), pointer(known.ids), 0, 0.0
+    dots, estimates, listed, listed_for, least = pointers(scratch)
     for r in range(n_references):
-        norms[r] = _squared_norm(references[r], by_row, mask, background)
-        largest = max(largest, norms[r])
-    for q in range(start * _SLAB, min(stop * _SLAB, len(queries))):
-        own, own_id = _squared_norm(queries[q], by_row, mask, background), query_ids[q]
-        reach, n_candidates = np.inf, 0
+        n_blank, largest = n_blank + (norms[r] == 0), max(largest, norms[r])
+    for q in range(start * _SLAB, min(stop * _SLAB, len(asked.ids))):
+        own, own_id, n_listed = asked.norms[q], asked.ids[q], n_references
+        slack = 1e-8 * rounding * (own + largest) + _UNDERFLOW
+        reads_all = _add_dots(dots, queries, q, by_column, background) > n_references // _WORTH_LISTING
+        if not reads_all:
+            n_listed = _list_sharers(listed, listed_for, queries, q, by_column, norms)
+            # The others are as far away as their norms say, so only the first few can be nearest.
+            at, n_others, reach = 0, 0, np.inf
+            while at < n_references and own + norms[by_norm[at]] <= reach:
+                r, at = by_norm[at], at + 1
+                if listed_for[r] != q and ids[r] != own_id:
+                    listed[n_listed], n_listed, n_others = r, n_listed + 1, n_others + 1
+                    if n_others == k:
+                        at, reach = max(at, n_blank), (own + norms[r]) * (1 + rounding) + slack
+
         for i in range(k):
-            nearest[i], found[i] = np.inf, -1
-        _dot_with_all(dots, queries[q], by_row, by_column, mask, background)
-        for r in range(n_references):
-            estimate = own + norms[uint64(r)] - 2 * dots[uint64(references[uint64(r)])]
-            if estimate <= reach and reference_ids[r] != own_id:
-                candidates[n_candidates], estimates[n_candidates] = r, estimate
-                n_candidates += 1
-                if estimate < nearest[k - 1]:
-                    _keep(nearest, found, estimate, r)
-                    reach = nearest[k - 1] * (1 + rounding) + 1e-8 * rounding * (own + largest)
+            least[i] = _NOBODY
+        reach, n_candidates = np.inf, 0
+        for i in range(n_listed):
+            r = i if reads_all else listed[i]
+            estimate, dots[r] = own + norms[r] - 2 * dots[r], 0.0
+            if estimate <= reach and ids[r] != own_id:
+                listed[n_candidates], estimates[n_candidates], n_candidates = r, estimate, n_candidates + 1
+                if _keep(least, k, float32(abs(estimate)), r):
+                    reach = as_float(least[k - 1] >> 32) * (1 + rounding) + slack
         n_within = 0
         for c in range(n_candidates):
-            candidates[n_within] = candidates[c]
+            listed[n_within] = listed[c]
             n_within += estimates[c] <= reach
         if n_within > k or ballot.by_distance:  # else no rival is close enough to change the vote
             for i in range(k):
-                nearest[i], found[i] = np.inf, -1
-            n_blank = 0
+                least[i] = _NOBODY
+            n_blank_seen = 0
             for c in range(n_within):
-                r = candidates[c]
-                n_blank += norms[r] == 0
-                if norms[r] == 0 and n_blank > k:  # rows with nothing in the mask tie, and the first k win
+                n_blank_seen += norms[listed[c]] == 0
+                if norms[listed[c]] == 0 and n_blank_seen > k:  # blank rows tie, and the first k win
                     continue
-                distance = np.float64(_distance(queries[q], references[r], by_row, mask, background))
-                if distance < nearest[k - 1]:
-                    _keep(nearest, found, distance, r)
+                _keep(least, k, _distance(queries, q, by_row, listed[c], background), listed[c])
         for i in range(k):
-            found[i] = neighbour(found[i], as_integer(float32(abs(nearest[i]))))
-        vote(ballot, q, pointer(found), k, pointer(references), False)
+            least[i] = neighbour(choose(least[i] < _NOBODY, int32(least[i]), -1), least[i] >> 32)
+        vote(ballot, q, least, k, pointer(references), False)
 
 
 @dataclass
@@ -127,33 +184,30 @@ class SparseKnn:
     voters: Voters
     balancing: Balancing | None = None
 
-    def __post_init__(self) -> None:
-        self._by_row, self._by_column = (
-            (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-            for matrix in (self.values.tocsc().sorted_indices(), self.values)
-        )
-        # Each term of a float32 sum may be off by 2**-24, for the candidate and for its rival.
-        self._rounding = (2 * int(np.diff(self._by_row[0]).max()) + 3) * 2.0**-22
-
     def predict(
         self, jobs: Jobs, s: int, j: int, mask: np.ndarray, background: np.ndarray, probabilities: bool
     ) -> np.ndarray:
         """Job [s, j] under one bool `mask`: classes, values or probabilities, for its queries alone."""
         asked, known = slice(jobs.n_queries[s, j]), slice(jobs.n_references[s, j])
         references, reference_ids = jobs.references[s, j, known], jobs.reference_ids[s, j, known]
-        if (
-            weights := self.voters.weights
-        ) is not None:  # a row of weight 0 must not take a neighbour's place
-            references, reference_ids = (
-                references[weights[references] > 0],
-                reference_ids[weights[references] > 0],
-            )
-        job = jobs.queries[s, j, asked], jobs.query_ids[s, j, asked], references, reference_ids
-        answers = self.voters.blank_answers(job[0].shape, probabilities or self.balancing is not None)
-        matrix = self._by_row, self._by_column, self._rounding
+        if self.voters.weights is not None:  # a row of weight 0 must not take a neighbour's place
+            counts = self.voters.weights[references] > 0
+            references, reference_ids = references[counts], reference_ids[counts]
+        columns = np.flatnonzero(mask)
+        table, background = self.values[columns].T.tocsr(), background[columns]
+        query_cells, reference_cells = table[jobs.queries[s, j, asked]], table[references]
+        # Each term of a float32 sum may be off by 2**-24, for the candidate and for its rival.
+        rounding = (2 * int(np.diff(table.indptr).max()) + 4) * 2.0**-22
+        queries = Rows.of(query_cells, background, jobs.query_ids[s, j, asked])
+        others = Rows.of(reference_cells, background, reference_ids)
+        by_column, by_norm = Cells.of(reference_cells.tocsc()), np.argsort(others.norms, kind="stable")
+        answers = self.voters.blank_answers(queries.ids.shape, probabilities or self.balancing is not None)
 
         def search(start: int, stop: int) -> None:
-            _predict(start, stop, matrix, mask, background, job, self.voters.k, self.voters.ballot(answers))
+            _predict(
+                start, stop, queries, others, by_column, by_norm, references, background, rounding,
+                self.voters.k, self.voters.ballot(answers), Scratch.allocate(len(references), self.voters.k),
+            )  # fmt: skip
 
         self.device.run(search, -(-len(answers) // _SLAB), 2.0 * _SLAB * len(references))
         if self.balancing is None:

@@ -113,6 +113,16 @@ def _class_factor(ballot: Any, query: int, label: int) -> Any:
 
 
 @helper
+def majority_of_two(classes: Any, neighbours: Any, k: int, references: Any) -> bool:
+    """A plain `vote` between two classes needs no tallies. On a small table they take 5% of the time."""
+    lead = 0
+    for i in range(k):
+        if neighbours[i] >= 0:
+            lead += 2 * classes[references[neighbours[i] >> 32]] - 1
+    return lead > 0
+
+
+@helper
 def vote(ballot: Any, slot: int, neighbours: Any, k: int, references: Any, plain: bool) -> None:
     """Write answer number `slot` from k `neighbour`s, which may come in any order and are used up.
 

@@ -1,4 +1,4 @@
-"""k-NN on a sparse table: large masks go to the sparse kernel, small ones to the dense. The answers agree."""
+"""k-NN on a sparse table: each mask goes to the quicker of two kernels, whose answers agree."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +15,11 @@ from swarmfs.kernels.jobs import Jobs, LoadedModel, Predictor
 from swarmfs.kernels.packing import unpack
 from swarmfs.models.sparse_windows import WINDOW_CELLS
 
-# Nanoseconds for a pair of rows, from timings on AVX2: for each column in the dense kernel; for the sparse
-# kernel's scan; and for each of its products.
-_DENSE_NS, _SCAN_NS, _PRODUCT_NS = 0.012, 2.0, 1.5
+# Nanoseconds, from timings on AVX2. In the dense kernel a pair of rows costs this much for each column, and
+# as much as so many more columns.
+_DENSE_NS, _DENSE_EXTRA_COLUMNS = 0.012, 30
+# The sparse kernel pays for each job, each query, and each pair of stored cells in one column.
+_JOB_NS, _QUERY_NS, _PRODUCT_NS = 5e5, 250.0, 3.0
 
 
 class SparseNeighbours:
@@ -45,8 +47,14 @@ class SparseNeighbours:
         """Which masks of these sizes are for the sparse kernel."""
         n_rows = min(int((jobs.n_queries + jobs.n_references).sum(axis=1).max()), len(self.stack.sources))
         chosen = sizes > WINDOW_CELLS // n_rows
-        if isinstance(self.device, Cpu) and sizes.max() * _DENSE_NS > _SCAN_NS:
-            chosen |= sizes * (_DENSE_NS - _PRODUCT_NS * self._overlap) > _SCAN_NS
+        if not isinstance(self.device, Cpu):
+            return chosen
+        n_pairs = (jobs.n_queries * jobs.n_references.astype(float)).sum(axis=1, keepdims=True)
+        saved_ns = n_pairs * _DENSE_NS * (sizes + _DENSE_EXTRA_COLUMNS)
+        saved_ns -= _QUERY_NS * jobs.n_queries.sum(axis=1, keepdims=True)
+        saved_ns -= _JOB_NS * jobs.n_queries.shape[1] * self.device.threads  # the other threads wait for this
+        if saved_ns.max() > 0:
+            chosen |= saved_ns > n_pairs * sizes * self._overlap * _PRODUCT_NS
         return chosen
 
 
@@ -69,18 +77,20 @@ class _Bound:
 
     def __call__(self, bits: Array, typical_size: float, probabilities: bool = False) -> Array:
         owner, jobs, masks = self.owner, self.jobs, self.owner.device.get(bits)
-        large = owner.pays(np.bitwise_count(masks).sum(axis=2), jobs)
-        if not large.any():
+        is_sparse = owner.pays(np.bitwise_count(masks).sum(axis=2), jobs)
+        if not is_sparse.any():
             return self.dense(bits, typical_size, probabilities)
         n_classes, device = owner.stack.target.n_classes, owner.device
         shape = (*masks.shape[:2], *jobs.queries.shape[1:], *[n_classes] * probabilities)
         outputs = np.zeros(shape, np.int32 if n_classes and not probabilities else np.float64)
-        if (mixed := ~large.all(axis=0)).any():
-            # The dense kernels want a mask in every place, so the first column stands in for a large one.
-            small = np.where(large[..., None], np.eye(1, masks.shape[2], dtype=np.uint32), masks)[:, mixed]
-            size = np.bitwise_count(small).sum(axis=2).mean()
-            outputs[:, mixed] = device.get(self.dense(device.put(small), float(size), probabilities))
-        for s, p in np.argwhere(large).tolist():
+        if (mixed := ~is_sparse.all(axis=0)).any():
+            # The dense kernels want a mask in every place, so the first column stands in for the others.
+            others = np.where(is_sparse[..., None], np.eye(1, masks.shape[2], dtype=np.uint32), masks)[
+                :, mixed
+            ]
+            size = np.bitwise_count(others).sum(axis=2).mean()
+            outputs[:, mixed] = device.get(self.dense(device.put(others), float(size), probabilities))
+        for s, p in np.argwhere(is_sparse).tolist():
             background = owner.stack.training_sets[s].preparation.background
             mask = unpack(masks[s, p], len(background))
             for j in np.flatnonzero(jobs.n_queries[s]).tolist():

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from swarmfs.kernels.balancing import BalancedModel, Balancing
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.knn.model import open_knn
+from swarmfs.kernels.knn.sparse import SparseKnn
 from swarmfs.kernels.knn.vectors import CAN_SCREEN, LANES
+from swarmfs.kernels.knn.votes import Voters
 from swarmfs.kernels.packing import pack
 from tests.support import reference_knn
 from tests.support.reference_knn import make_values
@@ -56,10 +59,29 @@ def check(device, values, targets, swarms, masks, n_classes, k, by_distance, wei
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize(
     ("n_classes", "k", "by_distance"),
-    [(2, 5, False), (7, 5, False), (3, 5, True), (0, 5, True), (4, 2, False)],
+    [(2, 5, False), (2, 2, False), (7, 5, False), (3, 5, True), (0, 5, True), (4, 2, False)],
 )
 def test_twins_match_the_reference(device, n_classes, k, by_distance, discrete):
     check(device, *make_problem(n_classes, n_classes, discrete), n_classes, k, by_distance)
+
+
+@pytest.mark.parametrize("kind", ["normal", "discrete", "near ties", "outliers"])
+@pytest.mark.parametrize("density", [0.01, 0.1, 0.6])
+@pytest.mark.parametrize("by_distance", [False, True])
+def test_the_sparse_kernel_matches_the_reference(kind, density, by_distance):
+    rng = np.random.default_rng(0)
+    _, targets, swarms, masks = make_problem(0, 0, False)
+    stored, background = rng.random((37, 70)) < density, rng.choice(np.float32([0, 0.8, -0.3]), 37)
+    values = np.where(stored, make_values(kind, 37, 70, rng), background[:, None])
+    weights = rng.choice([0, 1, 1, 2.0], 70)
+    cells = sparse.csr_array((values[stored], np.nonzero(stored)), values.shape)
+    model = SparseKnn(Cpu(), cells, Voters.checked(targets, 0, 5, by_distance, weights))
+    for s, p, j in np.ndindex(2, 3, 2):
+        found = model.predict(Jobs.stack(swarms), s, j, masks[s, p], background, False)
+        expected = reference_knn.predict(
+            values, targets, 0, 5, by_distance, masks[s, p], swarms[s][j], weights
+        )
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(("n_classes", "by_distance"), [(3, False), (3, True), (0, False)])
