@@ -28,6 +28,10 @@ class Balancing:
         totals = np.bincount(classes, weights, n_classes)
         cells, cell_of = np.unique(ids * n_classes + classes, return_inverse=True)
         remaining = totals[cells % n_classes] - np.bincount(cell_of, weights)
+        if np.diff(cells // n_classes).all():
+            # Each id has one class, as in leave-one-out. Taking its rows out of the totals would tip every
+            # tied vote toward that class, which is the right answer.
+            remaining = totals[cells % n_classes]
         usual, exceptions = (totals.max() / np.where(each > 0, each, np.inf) for each in (totals, remaining))
         spans = (cells // n_classes).searchsorted(jobs.query_ids[s, j, :, None] + np.arange(2))
         return ClassFactors(usual, spans.astype(np.int32), (cells % n_classes).astype(np.int32), exceptions)

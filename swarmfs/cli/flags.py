@@ -96,8 +96,9 @@ def model_flags() -> dict[str, dict[str, Flag]]:
     return found
 
 
-def add_model(parser: ArgumentParser, preset: str = "none") -> None:
-    add = parser.add_argument_group("model and score").add_argument
+def add_model(parser: ArgumentParser, preset: str = "none") -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("model and score")
+    add = group.add_argument
     add("--preset", choices=[*PRESETS, "none"], default=preset,
         help=f"a paper's set-up: it replaces defaults; flags override it (default: {preset})")  # fmt: skip
     add(
@@ -118,9 +119,8 @@ def add_model(parser: ArgumentParser, preset: str = "none") -> None:
         help="a scikit-learn scorer, or min_recall (default: balanced_accuracy, or r2)")  # fmt: skip
     add("--cv", type=folds, metavar="N", help="folds, a hold-out share such as 0.2, or loo (default: 5)")
     add("--resample", choices=["smote", "none"], help="balance the classes in training rows (default: none)")
-    add("--min-sensitivity", type=float, metavar="SHARE",
-        help="of two classes: set the threshold to recognise this share of the positive rows")  # fmt: skip
     add("--task", choices=["auto", "classification", "regression"], help="(default: auto)")
+    return group
 
 
 def add_search(parser: ArgumentParser) -> argparse._ArgumentGroup:

@@ -77,7 +77,8 @@ def _select(parser: ArgumentParser) -> None:
     add("--test", metavar="FILE", help="a second table, on which the final model predicts and is scored")
     add("--test-labels", metavar="FILE", help="a file that holds its target, if that is apart")
     flags.add_roles(parser)
-    flags.add_model(parser)
+    flags.add_model(parser).add_argument("--min-sensitivity", type=float, metavar="SHARE",
+        help="of two classes: set the threshold to recognise this share of the positive rows")  # fmt: skip
     flags.add_search(parser).add_argument(
         "--algorithm", metavar="NAME", help=f"{', '.join(flags.ALGORITHMS)} (default: consensus)"
     )

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from swarmfs.data.target import Classes, Target, read_weights
 from swarmfs.data.task import CLASSIFICATION, REGRESSION
 from swarmfs.models.base import Model, Response
 from swarmfs.models.built_in import BuiltInModel
+from swarmfs.models.class_weights import WeighsClasses
 from swarmfs.models.outputs import METHODS
 from swarmfs.models.registry import built_in_models
 from swarmfs.models.wrapped import gap_error
@@ -64,7 +66,10 @@ class FittedSelector(SelectorMixin, BaseEstimator):
 
     def describe_model(self) -> str:
         """A fitted built-in model in words, for a methods paragraph."""
-        return str(self._model.describe(self._target))
+        model = copy(getattr(self._model, "source", self._model))
+        if isinstance(model, WeighsClasses) and getattr(self.estimator_, "threshold", None) is not None:
+            model.decides_by_shares = False  # the threshold for `min_sensitivity` decides instead
+        return str(model.describe(self._target))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `swarmfs.load` opens.

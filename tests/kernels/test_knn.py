@@ -104,7 +104,7 @@ def test_balanced_decisions_need_no_probabilities(device, weighted):
         for q, own in enumerate(shares):
             rows = (
                 job.references
-                if job.query_ids is None
+                if job.query_ids is None or job.query_ids is job.queries  # leave-one-out keeps all totals
                 else job.references[job.reference_ids != job.query_ids[q]]
             )
             totals = np.bincount(targets[rows], weights[rows] if weighted else None, 4)

@@ -34,6 +34,14 @@ def test_auto_cuts_each_folds_probabilities_at_its_training_shares(device):
     assert score == pytest.approx(np.mean(scores))
 
 
+@pytest.mark.parametrize("class_weight", ["auto", "balanced"])
+@pytest.mark.parametrize("rows_a_group", [1, 2])
+def test_leaving_one_out_does_not_tip_ties_toward_the_right_class(class_weight, rows_a_group):
+    X, groups = np.random.default_rng(0).normal(size=(60, 400)), np.arange(60) // rows_a_group
+    scorer = SubsetScorer(X, groups % 3, KNN(class_weight=class_weight), cv="loo", groups=groups)
+    assert scorer(np.eye(100, dtype=bool).repeat(4, axis=1)).mean() < 1 / 3 + 0.02
+
+
 @pytest.mark.parametrize("kind", [KNN, Forest])
 def test_auto_changes_only_the_decisions_under_a_balanced_metric(kind):
     def scores(table, scoring):

@@ -184,3 +184,13 @@ def test_three_rows_against_three(n_columns):
     X[:, 2] += 80 * y
     selector = SwarmSelector("knn", max_iter=20, random_state=0).fit(X, y)
     assert selector.support_[2] and selector.search_score_ == 1
+
+
+@pytest.mark.parametrize("backend", ["numba", "sklearn"])
+def test_the_description_names_the_class_shares_only_where_they_decide(backend):
+    for min_sensitivity in (None, 0.9):
+        selector = SwarmSelector("linear", min_sensitivity=min_sensitivity, backend=backend, keep=[0, 1])
+        words = selector.fit(
+            *(each[:, :2] if each.ndim == 2 else each for each in classes())
+        ).describe_model()
+        assert ("class shares" in words) == (min_sensitivity is None)
