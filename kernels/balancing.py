@@ -85,7 +85,7 @@ class _BalancedPredictor:
             (np.array(spans) + starts[:, None, None]).reshape(*self.shape, -1, 2),
             *map(np.concatenate, (classes, exceptions)),
         )
-        return ClassFactors(*map(self.model.device.put, joined))
+        return ClassFactors(*self.model.device.put_all(*joined))
 
     @cached_property
     def _full(self) -> Array:

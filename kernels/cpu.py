@@ -43,6 +43,9 @@ class Cpu:
     def put(self, array: Any) -> Any:
         return np.ascontiguousarray(array)
 
+    def put_all(self, *arrays: Any) -> list[Any]:
+        return [np.ascontiguousarray(array) for array in arrays]
+
     def get(self, array: Any) -> np.ndarray:
         return array
 

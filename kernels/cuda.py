@@ -13,6 +13,8 @@ OLDEST_CAPABILITY = 75
 # The compiler must not fuse a*b+c on its own, or the twins would round differently. Write fmaf where meant.
 COMPILE_OPTIONS = ("-std=c++17", "--fmad=false")
 _DEFAULT_SHARED_BYTES = 48 * 1024
+_ALIGNMENT = 256  # bytes, as of memory that CUDA allocates
+_MOST_JOINED_BYTES = 1 << 20  # with more, the copy on the host costs more than the transfers that it saves
 _as_int32 = lru_cache(maxsize=1024)(np.int32)  # making a NumPy scalar is slow beside a launch
 
 Defines = tuple[tuple[str, int], ...]
@@ -68,7 +70,28 @@ class Cuda:
         return self.xp.cuda.Device(self.index)
 
     def put(self, array: Any) -> Any:
+        """A contiguous array on the device. One that is there already is not moved."""
+        if isinstance(array, self.xp.ndarray):
+            return self.xp.ascontiguousarray(array)
         return self.xp.asarray(np.ascontiguousarray(array))
+
+    def put_all(self, *arrays: np.ndarray) -> list[Any]:
+        """Several host arrays in one transfer, since a small one costs as much as a launch."""
+        parts, starts = [np.ascontiguousarray(array) for array in arrays], [0]
+        for part in parts:
+            starts.append(starts[-1] + -(-part.nbytes // _ALIGNMENT) * _ALIGNMENT)
+        if starts[-1] > _MOST_JOINED_BYTES:
+            return [self.put(part) for part in parts]
+        joined = np.zeros(starts[-1], np.uint8)
+        for part, start in zip(parts, starts, strict=False):
+            joined[start : start + part.nbytes] = part.ravel().view(np.uint8)
+        moved = self.put(joined)
+        return [
+            moved[start : start + part.nbytes].view(part.dtype).reshape(part.shape)
+            if part.size
+            else self.xp.empty(part.shape, part.dtype)
+            for part, start in zip(parts, starts, strict=False)
+        ]
 
     def get(self, array: Any) -> np.ndarray:
         return array.get()

@@ -32,7 +32,7 @@ class CudaKnn:
         self.weights = None if voters.weights is None else device.put(voters.weights)
         free_bytes = device.free_bytes()
         self.heap_bytes = min(MOST_HEAP_BYTES, free_bytes // 8)
-        self.planner = Planner(values, free_bytes, path)
+        self.planner = Planner(self.values, free_bytes, path, device.get)
         self._kernels: dict[tuple[Any, ...], Callable[..., None]] = {}
 
     def bind(self, jobs: Jobs) -> "CudaKnnPredictor":

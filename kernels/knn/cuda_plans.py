@@ -7,7 +7,7 @@ memory. Forecasts serve to compare plans, and to cut long work into several laun
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -260,13 +260,14 @@ def plan_pairs(shape: Shape) -> LaunchPlan:
 class Planner:
     """Chooses a model's plans. `path` forces one path wherever it can run."""
 
-    def __init__(self, values: np.ndarray, free_bytes: int, path: str | None) -> None:
+    def __init__(self, values: Any, free_bytes: int, path: str | None, read: Any = np.asarray) -> None:
+        """`read` brings a part of `values` to the host."""
         if path is not None and path not in PATHS:
             raise ValueError(f"unknown k-NN path {path!r}: choose from {', '.join(PATHS)}")
         self.path, self.table_bytes = path, min(MOST_TABLE_BYTES, free_bytes // 8)
         n_columns, n_rows = values.shape
         columns = np.random.default_rng(0).choice(n_columns, min(n_columns, _SAMPLED_COLUMNS), replace=False)
-        self._sample = values[columns, :: ceil_div(n_rows, _SAMPLED_ROWS)]
+        self._sample = read(values[:, :: ceil_div(n_rows, _SAMPLED_ROWS)][columns])
         self._plans: dict[Shape, LaunchPlan] = {}
 
     def __call__(self, shape: Shape) -> LaunchPlan:

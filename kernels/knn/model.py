@@ -25,7 +25,7 @@ def open_knn(
     from swarmfs.kernels.knn.votes import Voters
 
     voters = Voters.checked(targets, n_classes, k, by_distance, weights)
-    values = np.ascontiguousarray(values, np.float32)
+    values = device.put(values.astype(np.float32, copy=False))
     if isinstance(device, Cpu):
         from swarmfs.kernels.knn.cpu import CpuKnn
 

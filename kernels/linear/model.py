@@ -57,7 +57,7 @@ class LoadedLinear:
         self.device, self.targets, self.n_classes = device, targets, n_classes
         self.settings, self.weights, self.n_columns = settings, weights, len(values)
         self.fitter: Any
-        table = device.put(np.asarray(values, np.float32))
+        table = device.put(values.astype(np.float32, copy=False))
         if isinstance(device, Cpu):
             from swarmfs.kernels.linear.cpu import CpuFitter
 
@@ -99,7 +99,7 @@ class LinearPredictor:
         self.device, self.fitter, self.settings = model.device, model.fitter, model.settings
         self.n_columns, self.n_classes = model.n_columns, model.n_classes
         plan = make_plan(jobs, model.targets, model.n_classes, model.settings, model.weights)
-        self.shape, self.plan = shape_of(plan, model.n_classes), Plan(*map(self.device.put, plan))
+        self.shape, self.plan = shape_of(plan, model.n_classes), Plan(*self.device.put_all(*plan))
         self.n_swarms, self.n_jobs, self.n_queries = jobs.queries.shape
         self._keepers, self._spent_ns = model.keepers, 0.0
         self._kept = self.device.xp.empty((0, 2, 0, 0))

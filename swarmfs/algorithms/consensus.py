@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from swarmfs.algorithms.base import Algorithm, Scored
 from swarmfs.algorithms.swarm import Swarm
 from swarmfs.kernels.bits.sampling import MOST_CHANCE, SIZE_UNIT, learn_odds, sample_masks
 from swarmfs.kernels.device import Array
+from swarmfs.kernels.metrics.tally import sum_in_order
 
 _SCALING_STEPS = 8
 
@@ -73,14 +75,15 @@ class SampledSwarm(Algorithm):
     def start(self, swarm: Swarm) -> Array:
         weights, odds = np.zeros(32 * swarm.n_words, np.int64), np.zeros((swarm.n_swarms, 32 * swarm.n_words))
         weights[: swarm.n_bits], odds[:, : swarm.n_bits] = swarm.space.weights, self.priors
+        device, xp = swarm.device, swarm.xp
+        odds, weights, sizes = device.put(odds), device.put(weights), device.put(self.sizes)
         for _ in range(_SCALING_STEPS):  # chances are capped, so one step would fall short of the size
-            odds *= (self.sizes / (chances(odds) * weights).sum(axis=1))[:, None]
-        put = swarm.device.put
+            odds *= (sizes / sum_in_order(device, chances(odds, xp) * weights))[:, None]
         swarm.state.update(
-            odds=put(odds.reshape(swarm.n_swarms, -1, 32)),
-            scales=put(np.ones(swarm.n_swarms)),
-            weights=put(weights.reshape(-1, 32)),
-            sizes=put(self.sizes * SIZE_UNIT),
+            odds=odds.reshape(swarm.n_swarms, -1, 32),
+            scales=xp.ones(swarm.n_swarms),
+            weights=weights.reshape(-1, 32),
+            sizes=sizes * SIZE_UNIT,
         )
         return self.propose(swarm)
 
@@ -107,5 +110,5 @@ class SampledSwarm(Algorithm):
         state["scales"] = state["sizes"] / sizes.sum(axis=1)
 
 
-def chances(odds: np.ndarray) -> np.ndarray:
-    return np.minimum(odds / (1 + odds), MOST_CHANCE)
+def chances(odds: Array, xp: Any = np) -> Array:
+    return xp.minimum(odds / (1 + odds), MOST_CHANCE)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from swarmfs.data.stack import Stack
     from swarmfs.data.target import Target
     from swarmfs.data.training_set import TrainingSet
-    from swarmfs.kernels.device import Device
+    from swarmfs.kernels.device import Array, Device
     from swarmfs.kernels.jobs import LoadedModel
 
 # "confidence" is the decision function where an estimator has one, else its probabilities.
@@ -87,6 +87,6 @@ class Model(ABC):
 class Kernels(Protocol):
     """The part of a built-in model that works on prepared arrays."""
 
-    def encode(self, values: np.ndarray, learned_from: np.ndarray) -> np.ndarray: ...
+    def encode(self, values: Array, learned_from: Array, device: Device) -> Array: ...
 
-    def open(self, device: Device, encoded: np.ndarray, target: Target) -> LoadedModel: ...
+    def open(self, device: Device, encoded: Array, target: Target) -> LoadedModel: ...

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from swarmfs.data.stack import Stack
     from swarmfs.data.target import Target
     from swarmfs.data.training_set import TrainingSet
-    from swarmfs.kernels.device import Device
+    from swarmfs.kernels.device import Array, Device
     from swarmfs.kernels.jobs import LoadedModel
 
 
@@ -30,13 +30,19 @@ class BuiltInModel(Model):
     def check_settings(self, target: Target) -> None:
         """Refuse bad settings."""
 
-    def encode(self, values: np.ndarray, learned_from: np.ndarray) -> np.ndarray:
-        """Prepared `values` as the kernels read them. Only `learned_from` may shape the encoding."""
+    def encode(self, values: Array, learned_from: Array, device: Device) -> Array:
+        """Prepared `values` as the kernels read them. Only `learned_from` may shape the encoding.
+
+        All three arrays are on `device`.
+        """
         return values
 
     @abstractmethod
-    def open(self, device: Device, encoded: np.ndarray, target: Target) -> LoadedModel:
-        """The kernels, loaded with `encoded` [columns, rows] and the target of those rows."""
+    def open(self, device: Device, encoded: Array, target: Target) -> LoadedModel:
+        """The kernels, loaded with `encoded` [columns, rows] and the target of those rows.
+
+        `encoded` may be on the host or on the device.
+        """
 
     @abstractmethod
     def describe(self, target: Target) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from swarmfs.data.device_table import device_for
 from swarmfs.data.features import Features
 from swarmfs.data.preparation import Preparation
 from swarmfs.data.target import Target
@@ -58,9 +59,15 @@ class KernelEstimator:
             values = sparse.hstack([self.values, sparse.csr_array(X.T)], "csr")
             model = self.model.open_sparse(Cpu(getattr(self.device, "threads", 1)), values, target)
             return model.predict(jobs, 0, 0, every_column, np.zeros(n_columns, np.float32), probabilities)
-        encoded = self.model.encode(np.hstack([self.values, X.T]), self.learned_from)
+        values = np.hstack([self.values, X.T])
         with (device := self.device).active():
-            predictor = self.model.open(device, np.ascontiguousarray(encoded), target).bind(jobs)
+            encoder = device_for(values, device)
+            values = encoder.put(values)
+            is_resampled = self.learned_from is not self.values
+            learned_from = encoder.put(self.learned_from) if is_resampled else values[:, :n_known]
+            predictor = self.model.open(
+                device, self.model.encode(values, learned_from, encoder), target
+            ).bind(jobs)
             bits = device.put(pack(every_column[None, None]))
             return device.get(predictor(bits, n_columns, probabilities))[0, 0, 0]
 

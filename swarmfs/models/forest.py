@@ -16,7 +16,7 @@ from swarmfs.models.flags import CLASS_WEIGHT, Flag, at_least, count_or_share
 if TYPE_CHECKING:
     from swarmfs.data.target import Target
     from swarmfs.data.training_set import TrainingSet
-    from swarmfs.kernels.device import Device
+    from swarmfs.kernels.device import Array, Device
     from swarmfs.kernels.jobs import LoadedModel
 
 
@@ -93,12 +93,12 @@ class Forest(WeighsClasses, BuiltInModel):
     def adapted(self, training_set: TrainingSet, request: Request) -> Self:
         return replace(self, class_weight=class_weights.resolve(self.class_weight, request))
 
-    def encode(self, values: np.ndarray, learned_from: np.ndarray) -> np.ndarray:
+    def encode(self, values: Array, learned_from: Array, device: Device) -> Array:
         from swarmfs.kernels.forest.binning import apply_edges, fit_edges
 
-        return apply_edges(values, fit_edges(learned_from))
+        return apply_edges(values, fit_edges(learned_from, device), device)
 
-    def open(self, device: Device, encoded: np.ndarray, target: Target) -> LoadedModel:
+    def open(self, device: Device, encoded: Array, target: Target) -> LoadedModel:
         from swarmfs.kernels.balancing import BalancedModel, Balancing
         from swarmfs.kernels.forest.model import open_forest
 

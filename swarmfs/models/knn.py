@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from swarmfs.data.training_set import TrainingSet
     from swarmfs.kernels.balancing import Balancing
     from swarmfs.kernels.cpu import Cpu
-    from swarmfs.kernels.device import Device
+    from swarmfs.kernels.device import Array, Device
     from swarmfs.kernels.jobs import LoadedModel
 
 # The cost of a job, fitted by hand to timings of the CPU kernel on one AVX-512 core.
@@ -75,7 +75,7 @@ class KNN(WeighsClasses, BuiltInModel):
             self, n_neighbors=n_neighbors, class_weight=class_weights.resolve(self.class_weight, request)
         )
 
-    def open(self, device: Device, encoded: np.ndarray, target: Target) -> LoadedModel:
+    def open(self, device: Device, encoded: Array, target: Target) -> LoadedModel:
         from swarmfs.kernels.balancing import BalancedModel
         from swarmfs.kernels.knn.model import open_knn
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from swarmfs.data.device_table import DeviceTable, table_of
 from swarmfs.data.stack import Stack
 from swarmfs.kernels.bits.mapping import BitMap
 from swarmfs.kernels.device import Array, Device
@@ -18,10 +19,10 @@ from swarmfs.models.sparse_windows import SparseWindows
 def load_kernels(model: Kernels, stack: Stack, device: Device) -> LoadedModel:
     if sparse.issparse(stack.blocks[0].values):
         return SparseWindows(model, device, stack)
-    parts = [model.encode(block.values, block.training_set.values) for block in stack.blocks]
-    encoded = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-    del parts
-    if device.name == "cuda" and encoded.nbytes > (free := device.free_bytes()):
+    table = table_of(stack.training_sets, device)
+    encoded, awaits_upload = _encode(model, stack, table), table.device is not device
+    del table
+    if awaits_upload and encoded.nbytes > (free := device.free_bytes()):
         raise MemoryError(
             f"The prepared table needs {describe_bytes(encoded.nbytes)} of GPU memory, and "
             f"{describe_bytes(free)} is free; backend='numba' uses the host's"
@@ -30,6 +31,17 @@ def load_kernels(model: Kernels, stack: Stack, device: Device) -> LoadedModel:
     starts = stack.training_sets[0].preparation.starts
     dummies = BitMap(device, starts, np.arange(starts[-1]), int(starts[-1]))
     return loaded if dummies.is_identity else _WithDummies(loaded, dummies)
+
+
+def _encode(model: Kernels, stack: Stack, table: DeviceTable) -> Array:
+    device, parts, is_unchanged = table.device, [], True
+    for training_set, made in stack.blocks:
+        own = table.part(training_set)
+        parts.append(model.encode(own if made is None else device.put(made.values), own, device))
+        is_unchanged &= parts[-1] is own
+    if is_unchanged:
+        return table.values
+    return parts[0] if len(parts) == 1 else device.xp.concatenate(parts, axis=1)
 
 
 @dataclass(frozen=True)

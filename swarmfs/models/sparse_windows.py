@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from swarmfs.data.stack import Stack
+from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Array, Device
 from swarmfs.kernels.jobs import Jobs
 from swarmfs.kernels.memory import describe_bytes
@@ -64,7 +65,7 @@ class _BoundWindows:
             columns = np.flatnonzero(unpack(np.bitwise_or.reduce(group), values.shape[0]))
             masks = group[:, columns // 32] & (1 << columns % 32).astype(np.uint32) != 0
             window = values[columns][:, rows].toarray()
-            encoded = model.encode(window, window if real.all() else window[:, real])
+            encoded = model.encode(window, window if real.all() else window[:, real], Cpu())
             opened = model.open(device, encoded, stack.target.at(rows))
             yield question(opened.bind(jobs), device.put(pack(masks[None])))
 

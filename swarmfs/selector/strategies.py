@@ -9,6 +9,7 @@ import numpy as np
 from swarmfs.algorithms import Algorithm
 from swarmfs.algorithms.exhaustive import Exhaustive
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.ranking.orders import rank
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.search.loop import Budget, Callback, SearchResult, bytes_per_swarm
 from swarmfs.search.space import Space
@@ -18,17 +19,12 @@ from swarmfs.selector.executor import Executor
 from swarmfs.selector.selection import FrontPoint, Selection
 
 
-def rank(merits: np.ndarray) -> np.ndarray:
-    """0 for the greatest."""
-    return np.argsort(np.argsort(-merits, kind="stable"))
-
-
 @dataclass(frozen=True)
 class SearchSettings:
     budget: Budget
     size_penalty: float
     callback: Callback | None = None
-    scores_front: bool = True  # False spares the time where only the chosen subset is of use
+    scores_front: bool = True  # False spares the time where only the chosen subset, unscored, is of use
 
 
 @dataclass(frozen=True)

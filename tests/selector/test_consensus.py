@@ -10,13 +10,14 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from swarmfs import Forest, SubsetScorer, SwarmSelector, nested_evaluate
 from swarmfs.algorithms.consensus import Consensus, SampledSwarm, chances
+from swarmfs.data.device_table import DeviceTable
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.packing import unpack
 from swarmfs.search.loop import Budget, search
 from swarmfs.search.space import Space
 from swarmfs.selector.consensus.effort import allowance_ns
 from swarmfs.selector.consensus.size import choose_size
-from swarmfs.selector.consensus.start import find_start
+from swarmfs.selector.consensus.start import find_starts
 
 
 def planted(n_rows, n_columns, seed=0, shift=1.5):
@@ -170,7 +171,7 @@ def test_a_start_for_many_classes_takes_little_memory():
     procedure, data = quick(estimator="knn", task="classification", cv=2).prepare(X, y)
     space = procedure.plan(data).space
     tracemalloc.start()
-    find_start(data, space, data.rows)
+    find_starts(DeviceTable([data], Cpu()), space, [(data, data.rows)])
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 10 * X.nbytes

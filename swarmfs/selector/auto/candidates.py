@@ -1,16 +1,16 @@
 """A candidate is a model with a subset of one size. Each split makes its own subset, from its own rows."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from swarmfs.kernels.packing import pack
 from swarmfs.models.base import Model
 from swarmfs.search.space import Space
 from swarmfs.selector.consensus.panels import Panels, with_panels
-from swarmfs.selector.consensus.size import Trial, prefixes
+from swarmfs.selector.consensus.size import Trial, packed_prefixes
 
 LISTS_A_CONTENDER = 2
 _LONGEST_OWN_LIST = 100  # beyond this many columns the rankings did alike, so only the merged one is tried
@@ -26,7 +26,7 @@ class Contender(NamedTuple):
 
 
 class Orders(NamedTuple):
-    """What one split's training rows, or all the splits together, say about the bits."""
+    """What a batch says about the bits. An array has a line for each split and each whole training set."""
 
     merged: np.ndarray
     own: tuple[np.ndarray, ...]  # each judge's ranking
@@ -42,31 +42,39 @@ class Candidates:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.concatenate([each.trial.sizes + self._own_sizes(each) for each in self.contenders])
+        return np.concatenate(
+            [each.trial.sizes + self._own_sizes(each.trial.sizes) for each in self.contenders]
+        )
 
     @cached_property
     def lists(self) -> np.ndarray:
         """A number that the candidates of one contender and one ranking share."""
         lengths = [
-            len(sizes) for each in self.contenders for sizes in (each.trial.sizes, self._own_sizes(each))
+            len(sizes)
+            for each in self.contenders
+            for sizes in (each.trial.sizes, self._own_sizes(each.trial.sizes))
         ]
         return np.repeat(np.arange(len(lengths)), lengths)
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """The place of each one's contender."""
         return self.lists // LISTS_A_CONTENDER
 
     def bits(self, orders: Orders) -> np.ndarray:
-        """Their packed masks, [candidates, words]."""
-        parts = []
-        for each in self.contenders:
-            parts.append(
-                pack(with_panels(self.space, orders.merged, orders.panels[each.judge], each.trial.sizes))
-            )
-            if own_sizes := self._own_sizes(each):
-                parts.append(pack(prefixes(self.space, orders.own[each.judge], own_sizes)))
-        return np.concatenate(parts)
+        """Their packed masks, [lines, candidates, words]."""
 
-    def _own_sizes(self, contender: Contender) -> tuple[int, ...]:
-        return tuple(size for size in contender.trial.sizes if size - self.space.n_kept <= _LONGEST_OWN_LIST)
+        @cache
+        def both_lists(judge: int, sizes: tuple[int, ...]) -> list[np.ndarray]:
+            merged = with_panels(self.space, orders.merged, orders.panels[judge], sizes)
+            own_sizes = self._own_sizes(sizes)
+            return (
+                [merged, packed_prefixes(self.space, orders.own[judge], own_sizes)] if own_sizes else [merged]
+            )
+
+        return np.hstack(
+            [bits for each in self.contenders for bits in both_lists(each.judge, each.trial.sizes)]
+        )
+
+    def _own_sizes(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return sizes[: bisect_right(sizes, self.space.n_kept + _LONGEST_OWN_LIST)]

@@ -39,7 +39,7 @@ def compile_kernels(models: Sequence[Model], target: Target, device: Device) -> 
     elsewhere: list[Task] = [_move_a_swarm]
     for model in models:
         if isinstance(model, BuiltInModel) and not model.library:
-            task = partial(_predict_a_row, model.open(Cpu(), model.encode(column, column), target))
+            task = partial(_predict_a_row, model.open(Cpu(), model.encode(column, column, Cpu()), target))
             (here if isinstance(model, LinearFamily) else elsewhere).append(task)
     compile_together(here, elsewhere)
 

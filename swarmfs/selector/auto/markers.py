@@ -12,11 +12,11 @@ import numpy as np
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.linear.plan import LinearSettings
-from swarmfs.kernels.packing import pack
 from swarmfs.models.ridge_judge import RidgeJudge
 from swarmfs.scoring.scorer import Scorer
 from swarmfs.search.space import Space
 from swarmfs.selector.consensus.loss import smooth_criterion
+from swarmfs.selector.consensus.size import packed_singles
 from swarmfs.selector.consensus.splits import inner_validation
 
 N_TESTED = 20  # of the best-ranked bits
@@ -50,7 +50,7 @@ def find_markers(
         criterion, [inner_validation(criterion, each, each.rows, each.seed) for each in training_sets], device
     )
     tested = np.array([np.append(order[:N_TESTED], order[-_N_USELESS:]) for order in orders])
-    singles = np.array([pack(space.features(bits[:, None] == np.arange(space.n_bits))) for bits in tested])
+    singles = packed_singles(space, tested)
     bar, sets = 2 * np.log(space.n_bits), np.arange(len(tested))
 
     def gains(without: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmfs.data.device_table import DeviceTable, shared_table
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.packing import unpack
+from swarmfs.kernels.ranking.orders import best_first, places_in
 from swarmfs.selector.auto import importance
 from swarmfs.selector.auto.candidates import Candidates, Orders
 from swarmfs.selector.auto.choice import Standings
@@ -25,10 +27,16 @@ from swarmfs.selector.auto.regression import rank_by_regression
 from swarmfs.selector.auto.trials import Outcome, run_trials
 from swarmfs.selector.consensus.front import score_front
 from swarmfs.selector.consensus.panels import PanelSearch
-from swarmfs.selector.consensus.ranking import Ranker, Ranking, SplitSet, rank_columns
+from swarmfs.selector.consensus.ranking import (
+    Ranker,
+    Ranking,
+    SplitSet,
+    by_training_set,
+    make_split_sets,
+    rank_columns,
+)
 from swarmfs.selector.consensus.size import nothing_scored
-from swarmfs.selector.consensus.splits import can_judge, make_splits, sample_rows
-from swarmfs.selector.consensus.start import find_start
+from swarmfs.selector.consensus.splits import can_judge
 from swarmfs.selector.consensus.strategy import interruptible, ranked_only
 from swarmfs.selector.executor import Executor
 from swarmfs.selector.selection import FoldMask, FrontPoint, Selection
@@ -62,32 +70,25 @@ class ByModelChoice(Strategy):
         models = [judge.ranker.criterion.model for judge in self.judges]
         models += [each.stand_in for each in self.candidates.contenders]
         compile_kernels(models, training_sets[0].target, executor.device)
-        split_sets = [self._split(each) for each in training_sets]
+        with shared_table(training_sets, executor.device) as table:
+            return self._select(table, executor)
+
+    def _select(self, table: DeviceTable, executor: Executor) -> list[Selection]:
+        effort, device = self.judges[0].ranker.effort, executor.device
+        split_sets = make_split_sets(table, self.space, effort, _START_ROWS, correlates=True)
         rankings = self._rank(split_sets, executor)
         selections = [
-            self._ranked_only(each, own) for each, *own in zip(training_sets, *rankings, strict=True)
+            self._ranked_only(each.training_set, own)
+            for each, *own in zip(split_sets, *rankings, strict=True)
         ]
         with interruptible(selections):
             if len(rankings) < len(self.judges) or selections[0].stopped == "interrupted":
                 raise KeyboardInterrupt
-            self._choose(
-                split_sets, self._merge(split_sets, rankings, executor.device), selections, executor.device
-            )
+            self._choose(split_sets, self._merge(table, split_sets, rankings, device), selections, device)
         with interruptible(selections):
-            for each in selections:
-                score_front(
-                    each, self.criterion.metric, executor.device, self.front_ns, self.settings.scores_front
-                )
+            for each in selections if self.settings.scores_front else ():
+                score_front(each, self.criterion.metric, device, self.front_ns)
         return selections
-
-    def _split(self, training_set: TrainingSet) -> SplitSet:
-        splits = make_splits(training_set, self.judges[0].ranker.effort)
-        samples = (
-            sample_rows(training_set, train, _START_ROWS, _START_ROWS, training_set.seed, balances=True)
-            for train, _ in splits
-        )
-        starts = [find_start(training_set, self.space, rows, correlates=True) for rows in samples]
-        return SplitSet(training_set, splits, starts)
 
     def _rank(self, split_sets: list[SplitSet], executor: Executor) -> list[list[Ranking]]:
         """For each judge, each training set's ranking. Ctrl-C leaves out the later judges."""
@@ -120,41 +121,25 @@ class ByModelChoice(Strategy):
         return ranked_only(ranker, linear.model, self.space, linear.trial.sizes, training_set, ranking)
 
     def _merge(
-        self, split_sets: list[SplitSet], rankings: list[list[Ranking]], device: Device
-    ) -> list[list[Orders]]:
-        """For each training set, the orders of each split and lastly of all of them."""
-        sources = [[ranking.orders for ranking in own] for own in rankings]
+        self, table: DeviceTable, split_sets: list[SplitSet], rankings: list[list[Ranking]], device: Device
+    ) -> Orders:
+        xp, own = device.xp, [np.concatenate([ranking.orders for ranking in each]) for each in rankings]
+        others = []
         if self.regresses:
-            swarms = sources[ridge := self.candidates.contenders[_LINEAR].judge]
-            sources[ridge] = [rank_by_regression(each, self.space) for each in split_sets]
-            sources.append(swarms)
+            others.append(own[ridge := self.candidates.contenders[_LINEAR].judge])
+            own[ridge] = np.concatenate([rank_by_regression(table, each, self.space) for each in split_sets])
         if self.space.n_bits and not self.criterion.model.library:
-            sources.append(importance.rank_by_forest(split_sets, self.space, device))
-        merged = [
-            np.argsort(-sum(1 / (np.argsort(orders) + _MERGE_OFFSET) for orders in own), kind="stable")
-            for own in zip(*sources, strict=True)
-        ]
-        panels = [judge.panels.run(split_sets, merged, device) for judge in self.judges]
-        return [
-            [
-                Orders(
-                    line,
-                    tuple(own[t][i] for own in sources[: len(self.judges)]),
-                    tuple(own[t][i] for own in panels),
-                )
-                for i, line in enumerate(lines)
-            ]
-            for t, lines in enumerate(merged)
-        ]
+            others.append(importance.rank_by_forest(table, split_sets, self.space, device))
+        points = sum(1 / (places_in(device.put(orders), xp) + _MERGE_OFFSET) for orders in own + others)
+        merged = device.get(best_first(points, xp))
+        return Orders(
+            merged, tuple(own), tuple(judge.panels.run(split_sets, merged, device) for judge in self.judges)
+        )
 
     def _choose(
-        self,
-        split_sets: list[SplitSet],
-        orders: list[list[Orders]],
-        selections: list[Selection],
-        device: Device,
+        self, split_sets: list[SplitSet], orders: Orders, selections: list[Selection], device: Device
     ) -> None:
-        bits = [np.array([self.candidates.bits(line) for line in own]) for own in orders]
+        bits = by_training_set(self.candidates.bits(orders), split_sets)
         by_split = np.concatenate([own[:-1] for own in bits])
         by_contender = [
             run_trials(
@@ -164,18 +149,20 @@ class ByModelChoice(Strategy):
             for place, each in enumerate(self.candidates.contenders)
         ]  # fmt: skip
         outcomes = [Outcome.joined(parts) for parts in zip(*by_contender, strict=True)]
-        merged = [own[-1].merged for own in orders]
-        markers: list[tuple[np.ndarray | None, int]] = [(None, 0)] * len(orders)
+        merged = [own[-1] for own in by_training_set(orders.merged, split_sets)]
+        markers: list[tuple[np.ndarray | None, int]] = [(None, 0)] * len(split_sets)
         if self.seeks_markers:
             n_observations = np.array([each.n_observations for each in outcomes])
             training_sets = [each.training_set for each in split_sets]
             markers = find_markers(training_sets, self.space, merged, n_observations, device)
+        n_in_panels = sum(judge.panels.n_masks for judge in self.judges)
         for t, selection in enumerate(selections):
             (marked, n_tested), splits = markers[t], split_sets[t].splits
             self._conclude(selection, split_sets[t], bits[t], outcomes[t], marked)
             selection.ranking = rank_columns(self.space, merged[t], selection.mask)
-            n_in_panels = len(orders[t]) * sum(judge.panels.n_masks for judge in self.judges)
-            selection.n_evaluations += n_in_panels + len(splits) * len(self.candidates.sizes) + n_tested
+            selection.n_evaluations += (
+                len(bits[t]) * n_in_panels + len(splits) * len(self.candidates.sizes) + n_tested
+            )
 
     def _conclude(
         self,

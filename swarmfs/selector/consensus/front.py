@@ -16,8 +16,8 @@ _EXACT_NS = 2e9  # is always spent on the chosen subset's exact score
 _FINISHED = ("max_iter", "max_evaluations", "patience")
 
 
-def score_front(selection: Selection, metric: Metric, device: Device, spare_ns: float, whole: bool) -> None:
-    """Score the chosen subset, and for the `whole` front its neighbours in size while `spare_ns` lasts.
+def score_front(selection: Selection, metric: Metric, device: Device, spare_ns: float) -> None:
+    """Score the chosen subset, and then its neighbours in size while `spare_ns` lasts.
 
     If the chosen subset alone would take long, it is scored on a sample of the rows.
     """
@@ -33,7 +33,7 @@ def score_front(selection: Selection, metric: Metric, device: Device, spare_ns: 
         return
     row_limit = MOST_ROWS if costs[0] > max(spare_ns, _EXACT_NS) else None
     spare_ns = spare_ns if selection.stopped in _FINISHED else min(spare_ns, PROMPT_NS)
-    sizes = sizes[: max(1, (np.cumsum(costs) <= spare_ns).sum()) if whole else 1]
+    sizes = sizes[: max(1, (np.cumsum(costs) <= spare_ns).sum())]
     for model in {models[size].name: models[size] for size in sizes}.values():
         own = [size for size in sizes if models[size].name == model.name]
         masks = np.array([selection.front[size].mask for size in own])

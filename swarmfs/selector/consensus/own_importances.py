@@ -10,6 +10,7 @@ from swarmfs.data.folds import Folds
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.packing import pack
+from swarmfs.kernels.ranking.orders import rank
 from swarmfs.models.workers import one_thread
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.scoring.scorer import Scorer
@@ -21,7 +22,7 @@ from swarmfs.selector.consensus.size import prefixes
 from swarmfs.selector.consensus.splits import can_judge
 from swarmfs.selector.consensus.start import Start
 from swarmfs.selector.executor import Executor
-from swarmfs.selector.strategies import SearchSettings, rank
+from swarmfs.selector.strategies import SearchSettings
 
 # A column's place on its own counts as this many times further down than its place by the model. It still
 # counts, since a model that is fitted on many columns and few rows can lean on noise.

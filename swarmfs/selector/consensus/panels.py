@@ -9,20 +9,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from math import comb
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from swarmfs.data.training_set import TrainingSet
-from swarmfs.kernels.device import Device
-from swarmfs.kernels.packing import pack
+from swarmfs.kernels.device import Array, Device
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.scoring.scorer import Scorer
 from swarmfs.search.space import Space
 from swarmfs.seeds import derive
 from swarmfs.selector.consensus.effort import FEWEST_ROWS, Effort, affordable_rows, inner_mask_ns
 from swarmfs.selector.consensus.ranking import SplitSet
-from swarmfs.selector.consensus.size import prefixes
+from swarmfs.selector.consensus.size import has_groups, packed_prefixes, packed_singles
 from swarmfs.selector.consensus.splits import inner_validation, sample_rows
 
 # How many of the best-ranked bits a panel is chosen from. On the benchmark's tables 10 and 20 did alike.
@@ -32,7 +31,9 @@ _LARGEST_SWAPPED, _SWAPS_FROM_THE_TOP = 6, 3
 _MOST_ROWS = 2048
 _INNER_FOLDS = 4  # for a model that cannot leave out single rows
 
-Panels = list[np.ndarray]  # the bits of the best panel of each length, the shortest first
+Panels = list[
+    np.ndarray
+]  # for each length, the shortest first, the bits of each line's best: [lines, length]
 
 
 @dataclass(frozen=True)
@@ -90,65 +91,76 @@ class PanelSearch:
         swaps = sum(self._count_swaps(k) * (k * (n - k) + 1) for k in lengths)
         return swaps + sum(comb(n, k) if k <= 2 else (n - k + 1) * (k > lengths[0]) for k in lengths)
 
-    def run(
-        self, split_sets: Sequence[SplitSet], orders: Sequence[np.ndarray], device: Device
-    ) -> list[list[Panels]]:
-        """Panels for each line of each training set's `orders`, from the rows that made that line."""
+    def run(self, split_sets: Sequence[SplitSet], orders: np.ndarray, device: Device) -> Panels:
+        """Panels for each line of the batch's `orders`, from the rows that made that line."""
+        if not self.n_masks:
+            return []
         validations = []
-        for training_set, splits, _ in split_sets if self.n_masks else ():
+        for training_set, splits, _ in split_sets:
             for f, rows in enumerate([*(train for train, _ in splits), training_set.rows]):
                 seed = derive(training_set.seed, 5, f)
                 rows = sample_rows(training_set, rows, self.row_limit, self.row_limit, seed, balances=True)
                 validations.append(inner_validation(self.criterion, training_set, rows, seed))
-        pools = np.concatenate([own[:, : self.n_pooled] for own in orders])
-        found = self._search(Scorer(self.criterion, validations, device), pools) if validations else []
-        panels = ([pool[places[i]] for places in found] for i, pool in enumerate(pools))
-        return [[next(panels) for _ in own] for own in orders]
+        pools, scorer = orders[:, : self.n_pooled], Scorer(self.criterion, validations, device)
+        with device.active():
+            found = self._search(scorer, device.put(packed_singles(self.space, pools)))
+            bits = np.take_along_axis(pools, device.get(device.xp.concatenate(found, axis=1)), axis=1)
+        return np.split(bits, np.cumsum(self._lengths[:-1], dtype=int), axis=1)
 
-    def _search(self, scorer: Scorer, pools: np.ndarray) -> list[np.ndarray]:
-        """For each length, every search's panel as places in its pool: [searches, length]."""
-        searches, every_bit = np.arange(len(pools)), np.arange(self.space.n_bits)
-        singles = np.array([pack(self.space.features(pool[:, None] == every_bit)) for pool in pools])
+    def _search(self, scorer: Scorer, singles: Array) -> list[Array]:
+        """For each length, every search's panel as places in its pool: [searches, length].
 
-        def best(tried: np.ndarray) -> np.ndarray:
+        `singles` holds the mask of each place, [searches, places, words]. Nothing is read from the device.
+        """
+        device, xp, space = scorer.device, scorer.device.xp, self.space
+        searches = xp.arange(len(singles))
+
+        def best(tried: Array) -> Array:
             """[searches, panels, length] -> [searches, length]."""
             bits = singles[searches[:, None], tried[..., 0]]
             for member in range(1, tried.shape[2]):
                 bits |= singles[searches[:, None], tried[..., member]]
-            return tried[searches, np.fmax(scorer.on_host(bits), -np.inf).argmax(axis=1)]
+            scores = scorer(bits, space.n_kept + tried.shape[2] * float(space.weights.mean()))
+            return tried[searches, xp.fmax(scores, -np.inf).argmax(axis=1)]
 
-        found: list[np.ndarray] = []
+        found: list[Array] = []
         for length in self._lengths:
             if length <= 2:  # two columns can be of use only together, so every pair is tried
-                tried = np.array(list(combinations(range(self.n_pooled), length)))
-                panel = best(np.broadcast_to(tried, (len(pools), *tried.shape)))
+                every = device.put(np.array(list(combinations(range(self.n_pooled), length))))
+                panel = best(xp.broadcast_to(every, (len(singles), *every.shape)))
             elif found:
-                panel = best(_each_added(found[-1], self._others(found[-1])))
+                panel = best(_each_added(xp, found[-1], self._others(xp, found[-1])))
             else:
-                panel = np.tile(np.arange(length), (len(pools), 1))
+                panel = xp.tile(xp.arange(length), (len(singles), 1))
             for _ in range(self._count_swaps(length)):
-                others = self._others(panel)
-                swaps = [_each_added(np.delete(panel, out, axis=1), others) for out in range(length)]
-                panel = best(np.concatenate([panel[:, None], *swaps], axis=1))
+                others = self._others(xp, panel)
+                rests = (xp.concatenate([panel[:, :i], panel[:, i + 1 :]], axis=1) for i in range(length))
+                swaps = [_each_added(xp, rest, others) for rest in rests]
+                panel = best(xp.concatenate([panel[:, None], *swaps], axis=1))
             found.append(panel)
         return found
 
-    def _others(self, panels: np.ndarray) -> np.ndarray:
-        is_out = (panels[:, :, None] != np.arange(self.n_pooled)).all(axis=1)
-        return np.nonzero(is_out)[1].reshape(len(panels), -1)
+    def _others(self, xp: Any, panels: Array) -> Array:
+        """The places that each panel lacks, rising. `nonzero` would make the host wait for a GPU."""
+        n_lacked = (panels[:, :, None] != xp.arange(self.n_pooled)).all(axis=1).cumsum(axis=1)
+        return (n_lacked[:, None] <= xp.arange(self.n_pooled - panels.shape[1])[:, None]).sum(axis=2)
 
 
-def _each_added(panels: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _each_added(xp: Any, panels: Array, others: Array) -> Array:
     """[searches, length] and [searches, others] -> [searches, others, length + 1]."""
-    return np.concatenate([np.repeat(panels[:, None], others.shape[1], axis=1), others[..., None]], axis=2)
+    repeated = xp.broadcast_to(panels[:, None], (*others.shape, panels.shape[1]))
+    return xp.concatenate([repeated, others[..., None]], axis=2)
 
 
-def with_panels(space: Space, order: np.ndarray, panels: Panels, sizes: Sequence[int]) -> np.ndarray:
-    """As `prefixes`, but a size that a panel can fill gets the shortest such panel."""
-    masks = prefixes(space, order, sizes)
-    widths = [space.n_kept + space.weights[panel].sum() for panel in panels]
-    for i, size in enumerate(sizes):
-        panel = next((panel for panel, width in zip(panels, widths, strict=True) if width >= size), None)
-        if panel is not None:
-            masks[i] = prefixes(space, np.append(panel, order[~np.isin(order, panel)]), [size])[0]
-    return masks
+def with_panels(space: Space, orders: np.ndarray, panels: Panels, sizes: Sequence[int]) -> np.ndarray:
+    """As `packed_prefixes`, but a size that a panel can fill gets the shortest such panel."""
+    bits, is_open = packed_prefixes(space, orders, sizes), np.ones((len(orders), len(sizes)), bool)
+    for panel in panels:
+        fills = is_open & (space.n_kept + space.weights[panel].sum(axis=1, keepdims=True) >= sizes)
+        is_open &= ~fills
+        if has_groups(space):  # the other bits may be needed to meet the size
+            rests = [order[~np.isin(order, own)] for order, own in zip(orders, panel, strict=True)]
+            panel = np.hstack([panel, rests])
+        for i in np.flatnonzero(fills.any(axis=0)).tolist():
+            bits[fills[:, i], i] = packed_prefixes(space, panel[fills[:, i]], [sizes[i]])[:, 0]
+    return bits

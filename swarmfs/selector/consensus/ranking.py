@@ -7,18 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmfs.algorithms.consensus import SampledSwarm, chances
+from swarmfs.data.device_table import DeviceTable
 from swarmfs.data.folds import Split
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.device import Device
+from swarmfs.kernels.ranking.orders import best_first, places_in, rank
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.search.loop import Callback, SearchResult, Snapshot
 from swarmfs.search.space import Space
 from swarmfs.seeds import derive
 from swarmfs.selector.batch import Batch
 from swarmfs.selector.consensus.effort import Effort
-from swarmfs.selector.consensus.splits import inner_validation, sample_rows
-from swarmfs.selector.consensus.start import Start
+from swarmfs.selector.consensus.splits import inner_validation, make_splits, sample_rows
+from swarmfs.selector.consensus.start import Start, find_starts
 from swarmfs.selector.executor import Executor
-from swarmfs.selector.strategies import SearchSettings, rank
+from swarmfs.selector.strategies import SearchSettings
 
 _TRIES_TO_EXPLORE = 25  # masks that must hold an average column, before a swarm may try low-ranked ones
 _SAMPLES_A_POOL = 8  # a swarm's generations draw their rows from a pool this many times as large
@@ -33,6 +36,33 @@ class SplitSet(NamedTuple):
     training_set: TrainingSet
     splits: list[Split]
     starts: list[Start]
+
+
+def make_split_sets(
+    table: DeviceTable, space: Space, effort: Effort, row_limit: int | None = None, correlates: bool = False
+) -> list[SplitSet]:
+    """For each of the table's training sets. With `row_limit`, the starts come from a sample of the rows."""
+    splits = {each: make_splits(each, effort) for each in table.offsets}
+    trains = [
+        (
+            each,
+            sample_rows(each, train, row_limit, row_limit, each.seed, balances=True) if row_limit else train,
+        )
+        for each, own in splits.items()
+        for train, _ in own
+    ]
+    starts = iter(find_starts(table, space, trains, correlates))
+    return [SplitSet(each, own, [next(starts) for _ in own]) for each, own in splits.items()]
+
+
+def with_total(lines: np.ndarray) -> np.ndarray:
+    """A line for each split, followed by their sum."""
+    return np.concatenate([lines, lines.sum(axis=0)[None]])
+
+
+def by_training_set(lines: np.ndarray, split_sets: Sequence[SplitSet]) -> list[np.ndarray]:
+    """Cuts a batch's lines apart. A training set has one for each split, and a last one from all of them."""
+    return np.split(lines, np.cumsum([len(each.splits) + 1 for each in split_sets[:-1]], dtype=int))
 
 
 class Ranking(NamedTuple):
@@ -54,15 +84,16 @@ class Ranker:
         self, split_sets: Sequence[SplitSet], settings: SearchSettings, executor: Executor, stage: int = 0
     ) -> list[Ranking]:
         """`settings.budget` is for all the swarms of one training set. Each `stage` has seeds of its own."""
-        results, rankings = executor.search(self._batch(split_sets, settings, stage)), []
-        for each in split_sets:
-            n_swarms = len(each.splits) * len(self.effort.sizes)
-            own, results = results[:n_swarms], results[n_swarms:]
+        found, sizes = iter(executor.search(self._batch(split_sets, settings, stage))), self.effort.sizes
+        results = [[next(found) for _ in range(len(each.splits) * len(sizes))] for each in split_sets]
+        merits = []
+        for each, own in zip(split_sets, results, strict=True):
             odds = np.array([result.state.get("odds", np.ones(0)).ravel() for result in own])
-            odds = odds[:, : self.space.n_bits].reshape(len(each.splits), len(self.effort.sizes), -1)
-            orders = [_order_bits(part, self.effort.sizes) for part in (*odds[:, None], odds)]
-            rankings.append(Ranking(np.array(orders), own))
-        return rankings
+            odds = odds[:, : self.space.n_bits].reshape(len(each.splits), len(sizes), -1)
+            # This is done on the host, since a GPU's logarithm may round differently.
+            merits.append(with_total(chances(odds) + _ODDS_WEIGHT * np.log1p(odds)))
+        orders = _order_bits(executor.device, np.concatenate(merits), sizes)
+        return list(map(Ranking, by_training_set(orders, split_sets), results))
 
     def _batch(self, split_sets: Sequence[SplitSet], settings: SearchSettings, stage: int) -> Batch:
         effort, space = self.effort, self.space
@@ -109,32 +140,38 @@ def _once_a_generation(callback: Callback, stage: int) -> Callback:
     return report
 
 
-def _order_bits(odds: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
-    """The bits, best first, from the odds of some swarms: [splits, mask sizes (rising), bits].
+def _order_bits(device: Device, merits: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """The bits, best first, from their merits in some swarms: [lines, mask sizes (rising), bits].
 
     Weak columns drown a strong one in a large mask, so the first places are given by the small masks alone.
     """
-    merits = (chances(odds) + _ODDS_WEIGHT * np.log1p(odds)).sum(axis=0).cumsum(axis=0)
-    placed, n_bits = np.zeros(0, np.int64), odds.shape[2]
-    for level, size in enumerate(sizes):
-        merits[level, placed] = -np.inf
-        n_places = n_bits if level == len(sizes) - 1 else int(size * _PLACES_A_COLUMN + 1e-9)
-        n_new = np.clip(n_places, len(placed), n_bits) - len(placed)
-        placed = np.append(placed, np.argsort(-merits[level], kind="stable")[:n_new])
-    return placed
+    xp, (n_lines, _, n_bits) = device.xp, merits.shape
+    with device.active():
+        by_size, totals = device.put(merits), xp.zeros((n_lines, n_bits))
+        placed = xp.zeros((n_lines, 0), np.int64)
+        for level, size in enumerate(sizes):
+            totals += by_size[:, level]
+            n_places = n_bits if level == len(sizes) - 1 else min(int(size * _PLACES_A_COLUMN + 1e-9), n_bits)
+            if (n_new := n_places - placed.shape[1]) > 0:
+                newly_placed = best_first(totals, xp)[:, :n_new]
+                totals[xp.arange(n_lines)[:, None], newly_placed] = -np.inf
+                placed = xp.concatenate([placed, newly_placed], axis=1)
+        return device.get(placed)
 
 
 def rank_columns(space: Space, order: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """1 for the best column. Kept columns come first, then the other `chosen` ones, each as in `order`."""
-    places = np.append(np.argsort(order), len(order))[space.bit_of_feature]
+    places = np.append(places_in(order), len(order))[space.bit_of_feature]
     return 1 + rank(np.where(space.kept, np.inf, chosen * (len(order) + 1) - places))
 
 
 def mean_history(results: Sequence[SearchResult]) -> np.ndarray:
     history = max((result.history for result in results), key=len).copy()
-    for name in ("best", "mean"):
-        padded = [np.pad(r.history[name], (0, len(history) - len(r.history)), "edge") for r in results]
-        history[name] = np.mean(padded, axis=0)
+    generations = np.arange(len(history))
+    padded = np.array(
+        [result.history.view((float, 2)).take(generations, 0, mode="clip") for result in results]
+    )
+    history["best"], history["mean"] = padded.mean(axis=0).T
     return history
 
 

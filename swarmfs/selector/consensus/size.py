@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.packing import count_words, pack, unpack
 from swarmfs.models.sparse_windows import WINDOW_CELLS
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.search.space import Space
@@ -41,10 +42,12 @@ def candidate_sizes(training_set: TrainingSet, space: Space, most_sizes: float =
     most = space.max_size
     if training_set.features.is_sparse:  # a subset is made dense to be scored
         most = max(min(most, WINDOW_CELLS // (4 * coarse(len(training_set.rows)))), space.min_size)
-    sizes = {min(max(space.n_kept + size, space.min_size), most) for size in _SIZES}
+    sizes = set(np.clip(space.n_kept + np.array(_SIZES), space.min_size, most).tolist())
     if most < 2 * space.min_size or space.n_bits <= _EVEN_SIZES:
         sizes |= set(np.linspace(space.min_size, most, _EVEN_SIZES).round().astype(int).tolist())
-    allowed = np.unique(prefixes(space, np.arange(space.n_bits), sorted(sizes)).sum(axis=1))
+    allowed = np.array(sorted(sizes))
+    if has_groups(space):
+        allowed = np.unique(prefixes(space, np.arange(space.n_bits), sorted(sizes)).sum(axis=1))
     n_sizes = max(1, int(min(most_sizes, len(allowed))))
     return tuple(allowed[(2 * np.arange(n_sizes) + 1) * len(allowed) // (2 * n_sizes)].tolist())
 
@@ -72,11 +75,38 @@ def plan_trial(
 
 def prefixes(space: Space, order: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     """For each size, the best bits of `order` that the constraints allow, as bool [sizes, columns]."""
-    if not (space.weights == 1).all():
-        return space.features(np.array([space.prefix(order, size) for size in sizes]))
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return space.features(places < np.array(sizes)[:, None] - space.n_kept)
+    return unpack(packed_prefixes(space, order[None], sizes)[0], space.n_features)
+
+
+def packed_prefixes(space: Space, orders: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """`prefixes` for each line of `orders`, packed: [lines, sizes, words]. The sizes must rise.
+
+    Unless a bit stands for several columns, the lines may end after the bits that are needed.
+    """
+    if has_groups(space):
+        return np.array(
+            [pack(space.features(np.array([space.prefix(own, n) for n in sizes]))) for own in orders]
+        )
+    counts, n_words = np.array(sizes) - space.n_kept, count_words(space.n_features)
+    columns = np.flatnonzero(space.bit_of_feature >= 0)[orders[:, : counts[-1]]]
+    # Each column is entered at the first size that holds it, and a running sum hands it on to the others.
+    first_sizes = counts.searchsorted(np.arange(columns.shape[1]), "right")
+    cells = (np.arange(len(orders))[:, None] * len(sizes) + first_sizes) * n_words + (columns >> 5)
+    bits = np.zeros((len(orders), len(sizes), n_words), np.uint32)
+    np.add.at(bits.ravel(), cells.ravel(), np.uint32(1) << (columns & 31).astype(np.uint32).ravel())
+    bits[:, 0] |= pack(space.kept)
+    return bits.cumsum(axis=1, dtype=np.uint32)
+
+
+def packed_singles(space: Space, bits: np.ndarray) -> np.ndarray:
+    """For each of `bits`, the packed mask of its columns and the kept ones: [..., words]."""
+    if has_groups(space):
+        return np.array([pack(space.features(own[:, None] == np.arange(space.n_bits))) for own in bits])
+    return packed_prefixes(space, bits.reshape(-1, 1), [space.n_kept + 1]).reshape(*bits.shape, -1)
+
+
+def has_groups(space: Space) -> bool:
+    return bool((space.weights != 1).any())
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:

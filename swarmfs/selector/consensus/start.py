@@ -1,23 +1,26 @@
-"""Where the consensus swarms start: quick rankings of the columns, on training rows only."""
+"""Where the consensus swarms start: quick rankings of the columns, on training rows only.
 
-from functools import reduce
+All the splits of a batch are ranked together on the table's device, with the splits on the first axis.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
 from scipy.spatial import distance
 
+from swarmfs.data.device_table import DeviceTable
 from swarmfs.data.features import blocks
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.device import Array, Device
+from swarmfs.kernels.ranking.orders import best_first, places_in, rank
+from swarmfs.kernels.ranking.sums import sum_groups
 from swarmfs.search.space import Space
-from swarmfs.selector.strategies import rank
+from swarmfs.selector.consensus import pairs
 
 _TARGET_LEVELS = 4  # a real-valued target is cut into this many classes
-# The screen for pairs is quadratic in the columns, so it reads only so many, and needs enough rows.
-_PAIR_COLUMNS, _PAIR_ROWS, _PAIR_CLASSES, _FEWEST_IN_CLASS, _MOST_PAIRED = 3000, 2000, 4, 40, 20
-_FALSE_PAIRS = 0.1  # expected by chance among all pairs
-_MOST_LOPSIDED = 0.7  # the mean sign of a column within a class; beyond it the statistic is heavy-tailed
-_PAIR_BLOCK = 128  # columns at a time
 # A column's starting odds are (rank + offset) to a negative power. These did best of a few that were tried.
 _RANK_OFFSET, _STEEP_POWER, _GENTLE_POWER = 20.0, 1.0, 0.6
 _COLUMNS_FOR_DISTANCE = 500  # the best-ranked, which say how near two classes are
@@ -33,128 +36,138 @@ class Start(NamedTuple):
 
     def odds(self, size: int, explores: bool) -> np.ndarray:
         """Starting odds for masks of this size. They fall with rank, gently if the swarm `explores`."""
-        odds = (self.ranks + _RANK_OFFSET) ** -(_GENTLE_POWER if explores else _STEEP_POWER)
-        odds *= size / (odds.sum() or 1)  # with no bits there are no odds
-        # Partners show their worth only in the masks that hold both.
-        odds[self.paired] = np.maximum(odds[self.paired], min(1.0, size / (2 * len(self.paired) + 1)))
+        odds = _odds_by_rank(len(self.ranks), size, _GENTLE_POWER if explores else _STEEP_POWER)[self.ranks]
+        if len(self.paired):  # partners show their worth only in the masks that hold both
+            odds[self.paired] = np.maximum(odds[self.paired], min(1.0, size / (2 * len(self.paired) + 1)))
         return odds
 
 
-def find_start(training_set: TrainingSet, space: Space, train: np.ndarray, correlates: bool = False) -> Start:
+@lru_cache(maxsize=4)
+def _odds_by_rank(n_bits: int, size: int, power: float) -> np.ndarray:
+    odds = (np.arange(n_bits) + _RANK_OFFSET) ** -power
+    return odds * (size / (odds.sum() or 1))  # with no bits there are no odds
+
+
+class _Sample(NamedTuple):
+    """One split's training rows."""
+
+    places: np.ndarray  # in the table, rising
+    y: np.ndarray
+    by_class: list[np.ndarray]  # the places of each class that is present
+
+
+def find_starts(
+    table: DeviceTable,
+    space: Space,
+    trains: Sequence[tuple[TrainingSet, np.ndarray]],
+    correlates: bool = False,
+) -> list[Start]:
     """If it `correlates`, a straight-line relation to a real-valued target counts most."""
+    samples = [_sample(table, *each) for each in trains]
+    starts: dict[int, Start] = {}
+    owners, has_classes = trains[0][0].preparation.owners, trains[0][0].target.n_classes > 0
+    device, xp = table.device, table.device.xp
+    for chosen in _alike(samples, len(owners)):
+        own = [samples[i] for i in chosen]
+        order = _order_columns(device, _class_means(table, own), has_classes)
+        if correlates and not has_classes:
+            order = xp.minimum(rank(_correlations(table, own), xp), _CURVED_DISCOUNT * (order + 0.5))
+        starts.update(zip(chosen, _starts_from(table, space, owners, own, order), strict=True))
+    return [starts[i] for i in range(len(samples))]
+
+
+def _sample(table: DeviceTable, training_set: TrainingSet, train: np.ndarray) -> _Sample:
     target = training_set.target
     if target.weights is not None and target.weights[train].any():
         train = train[target.weights[train] > 0]
-    classes, places = _classes(training_set, train), training_set.position[train]
-    bit_of_column = space.bit_of_feature[training_set.preparation.owners]
-    order = _order_columns(_class_means(training_set.values, places, classes), target.n_classes > 0)
-    if correlates and not target.n_classes:
-        straight = rank(_correlations(training_set.values, places, target.values[train]))
-        order = np.minimum(straight, _CURVED_DISCOUNT * (order + 0.5))
-    best_place = np.full(space.n_bits + 1, np.inf)
-    np.minimum.at(best_place, bit_of_column, order)
-    # A kept column can be a partner too.
-    eligible = np.flatnonzero((bit_of_column >= 0) | space.kept[training_set.preparation.owners])
-    paired = _paired_columns(
-        training_set.values, places, classes, eligible[np.argsort(order[eligible], kind="stable")]
-    )
-    return Start(rank(-best_place[:-1]), np.setdiff1d(bit_of_column[paired], [-1]))
+    train = train[training_set.position[train].argsort()]
+    places, classes = table.places(training_set, train), (y := target.values[train])
+    if not target.n_classes:
+        classes = np.searchsorted(np.quantile(y, np.arange(1, _TARGET_LEVELS) / _TARGET_LEVELS), y)
+    ordered, ends = places[classes.argsort(kind="stable")], np.bincount(classes).cumsum().tolist()
+    return _Sample(places, y, [ordered[a:b] for a, b in zip([0, *ends], ends, strict=False) if a < b])
 
 
-def _classes(training_set: TrainingSet, rows: np.ndarray) -> np.ndarray:
-    y = training_set.target.values[rows]
-    if not training_set.target.n_classes:
-        y = np.searchsorted(np.quantile(y, np.arange(1, _TARGET_LEVELS) / _TARGET_LEVELS), y)
-    return np.unique(y, return_inverse=True)[1]
+def _alike(samples: list[_Sample], n_columns: int) -> Iterator[list[int]]:
+    """The samples' numbers, in lists that have one count of classes and take little memory."""
+    for n_classes in sorted({len(each.by_class) for each in samples}):
+        alike = [i for i, each in enumerate(samples) if len(each.by_class) == n_classes]
+        yield from (alike[block] for block in blocks(len(alike), n_classes * n_columns))
 
 
-def _class_means(values: np.ndarray, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each column's class means, [classes, columns], in units of its spread within the classes."""
-    counts = np.bincount(classes)[:, None]
-    # SciPy's sparse product adds in one fixed order, which a threaded BLAS does not.
-    members = sparse.csr_array((np.ones(len(classes)), (classes, places)), (len(counts), values.shape[1]))
-    means = np.empty((len(counts), values.shape[0]))
-    for block in blocks(values.shape[0], len(counts) if sparse.issparse(values) else values.shape[1]):
-        part = values[block].T.astype(np.float64)
-        products = (members @ part, members @ (part * part))
-        sums, squares = (p.toarray() if sparse.issparse(p) else p for p in products)
-        within = (squares - sums * sums / counts).sum(axis=0).clip(0) / len(classes)
-        means[:, block] = sums / counts / np.sqrt(within + 1e-6)
-    return means
+def _starts_from(
+    table: DeviceTable, space: Space, owners: np.ndarray, samples: list[_Sample], order: Array
+) -> Iterator[Start]:
+    """`order` has each prepared column's place, and a bit takes the best of its columns'."""
+    device, xp, bit_of_column = table.device, table.device.xp, space.bit_of_feature[owners]
+    best_places = xp.full((len(samples), space.n_bits + 1), np.inf)  # the first is for columns with no bit
+    cells = xp.arange(len(samples))[:, None] * (space.n_bits + 1) + device.put(bit_of_column + 1)
+    xp.minimum.at(best_places.ravel(), cells.ravel(), order.ravel())
+    ranks = device.get(rank(-best_places[:, 1:], xp))
+    screened = [[] if table.is_sparse else pairs.screened_rows(each.by_class) for each in samples]
+    if any(screened):  # a kept column can be a partner too
+        eligible = device.put(np.flatnonzero((bit_of_column >= 0) | space.kept[owners]))
+        columns = eligible[best_first(-order[:, eligible], xp)[:, : pairs.MOST_COLUMNS]]
+    for i, by_class in enumerate(screened):
+        paired = pairs.NO_COLUMNS
+        if by_class:
+            paired = np.setdiff1d(bit_of_column[pairs.paired_columns(table, by_class, columns[i])], [-1])
+        yield Start(ranks[i], paired)
 
 
-def _correlations(values: np.ndarray, places: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """In proportion to the size of each column's correlation with `y`."""
-    n_rows = len(places)
-    terms = np.concatenate([np.ones(n_rows), y - y.mean()]) / n_rows
-    averages = sparse.csr_array(
-        (terms, (np.repeat([0, 1], n_rows), np.tile(places, 2))), (2, values.shape[1])
-    )
-    strengths = np.empty(values.shape[0])
-    for block in blocks(values.shape[0], 2 if sparse.issparse(values) else values.shape[1]):
-        part = values[block].T.astype(np.float64)
-        products = (averages @ part, averages[:1] @ (part * part))
-        (means, covariances), (squares,) = (p.toarray() if sparse.issparse(p) else p for p in products)
-        strengths[block] = np.abs(covariances) / np.sqrt((squares - means * means).clip(0) + 1e-6)
-    return strengths
+def _sum_over_classes(terms: Array) -> Array:
+    """[splits, classes, columns] -> [splits, columns], in one order on both devices."""
+    return reduce(add, (terms[:, c] for c in range(terms.shape[1])))
 
 
-def _order_columns(means: np.ndarray, in_turns: bool) -> np.ndarray:
+def _class_means(table: DeviceTable, samples: list[_Sample]) -> Array:
+    """Each column's class means, [splits, classes, columns], in units of its spread within the classes."""
+    device, xp, groups = table.device, table.device.xp, [own for each in samples for own in each.by_class]
+    counts = device.put(np.array([[[len(own)] for own in each.by_class] for each in samples]))
+    sums, squares = (own.reshape(*counts.shape[:2], -1) for own in sum_groups(device, table.values, groups))
+    squares -= sums * sums / counts
+    within = xp.maximum(_sum_over_classes(squares), 0) / counts.sum(axis=1)
+    sums /= counts
+    sums /= xp.sqrt(within + 1e-6)[:, None]
+    return sums
+
+
+def _correlations(table: DeviceTable, samples: list[_Sample]) -> Array:
+    """In proportion to the size of each column's correlation with the target."""
+    device, xp, groups = table.device, table.device.xp, [each.places for each in samples]
+    gaps = [each.y - each.y.mean() for each in samples]
+    factors = [np.ones(len(own)) for own in gaps] + [own / (np.abs(own).max() or 1) for own in gaps]
+    sums, squares = sum_groups(device, table.values, groups * 2, factors)
+    n, counts = len(samples), device.put(np.array([[len(own)] for own in groups]))
+    means = sums[:n] / counts
+    return xp.abs(sums[n:]) / xp.sqrt(xp.maximum(squares[:n] / counts - means * means, 0) + 1e-6)
+
+
+def _order_columns(device: Device, means: Array, in_turns: bool) -> Array:
     """Each column's place, by how far apart it puts the class means.
 
     Alone, that would fill the first places with columns for the one most distinct class. So `in_turns`, every
     other place goes to the best column for telling a class from one of its nearest.
     """
-    places = rank(means.var(axis=0)).astype(float)
-    if not in_turns or len(means) <= 2:
+    xp, (n_splits, n_classes, n_columns) = device.xp, means.shape
+    gaps = means - _sum_over_classes(means)[:, None] / n_classes
+    order = best_first(_sum_over_classes(gaps * gaps) / n_classes, xp)
+    places = places_in(order, xp).astype(np.float64)
+    if not in_turns or n_classes <= 2:
         return places
-    best = np.ascontiguousarray(means[:, places < _COLUMNS_FOR_DISTANCE])
-    apart = distance.squareform(distance.pdist(best, "sqeuclidean"))
+    best = xp.take_along_axis(means, xp.sort(order[:, :_COLUMNS_FOR_DISTANCE])[:, None], axis=2)
+    near = [_near_classes(own) for own in device.get(best)]
+    # A shorter list is repeated up to the longest one's length, which changes no minimum.
+    sides = np.array([np.resize(own, (max(map(len, near)), 2)) for own in near]).transpose(1, 2, 0)
+    sides, n_pairs = device.put_all(sides, np.array([[len(own)] for own in near]))
+    splits = xp.arange(n_splits)
+    by_pair = (rank(xp.abs(means[splits, pair[0]] - means[splits, pair[1]]), xp) for pair in sides)
+    return xp.minimum(places, (reduce(xp.minimum, by_pair) + 0.5) * n_pairs) + places / (2 * n_columns)
+
+
+def _near_classes(means: np.ndarray) -> list[tuple[int, int]]:
+    """The pairs of a class and one of its nearest, from one split's `means` [classes, columns]."""
+    apart = distance.squareform(distance.pdist(np.ascontiguousarray(means), "sqeuclidean"))
     np.fill_diagonal(apart, np.inf)
     nearest = np.argsort(apart, axis=1, kind="stable")[:, :_NEAREST_CLASSES]
-    pairs = {(min(a, b), max(a, b)) for a, others in enumerate(nearest.tolist()) for b in others}
-    turns = reduce(np.minimum, (rank(np.abs(means[a] - means[b])) for a, b in pairs))
-    return np.minimum(places, (turns + 0.5) * len(pairs)) + places / (2 * len(places))
-
-
-def _paired_columns(
-    values: np.ndarray, places: np.ndarray, classes: np.ndarray, ranked: np.ndarray
-) -> np.ndarray:
-    """Columns whose correlation with another differs between the classes, as in XOR; the strongest first.
-
-    No test of single columns can see these. Values are reduced to signs, whose sums float32 holds exactly.
-    """
-    counts = np.bincount(classes)
-    large = [c for c in np.argsort(-counts, kind="stable")[:_PAIR_CLASSES] if counts[c] >= _FEWEST_IN_CLASS]
-    if len(large) < 2 or sparse.issparse(values):
-        return np.zeros(0, np.int64)
-    rows = [np.sort(places[classes == c])[: _PAIR_ROWS // len(large)] for c in large]
-    columns = ranked[:_PAIR_COLUMNS]
-    part = values[np.ix_(columns, np.concatenate(rows))]
-    signs = np.where(part > part.mean(axis=1, keepdims=True), np.float32(1), np.float32(-1))
-    by_class = np.split(signs, np.cumsum([len(r) for r in rows])[:-1], axis=1)
-    even = np.all([np.abs(part.mean(axis=1)) < _MOST_LOPSIDED for part in by_class], axis=0)
-    if (n_even := int(even.sum())) < 2:
-        return np.zeros(0, np.int64)
-    strongest = _correlation_differences([part[even] for part in by_class])
-    found = np.flatnonzero(strongest > special.chdtri(len(large) - 1, 2 * _FALSE_PAIRS / n_even**2))
-    return columns[even][found[np.argsort(-strongest[found], kind="stable")[:_MOST_PAIRED]]]
-
-
-def _correlation_differences(by_class: list[np.ndarray]) -> np.ndarray:
-    """For each column, its greatest chi-square, with any partner, for equal correlations in all classes."""
-    n_columns, n_rows = len(by_class[0]), sum(part.shape[1] for part in by_class)
-    means = [part.mean(axis=1) for part in by_class]
-    spreads = [np.sqrt(1 - mean * mean) for mean in means]
-    strongest = np.zeros(n_columns, np.float32)
-    for first in range(0, n_columns, _PAIR_BLOCK):
-        block, squares, weighted = slice(first, first + _PAIR_BLOCK), np.float32(0), np.float32(0)
-        for part, mean, spread in zip(by_class, means, spreads, strict=True):
-            n = part.shape[1]
-            correlation = part[block] @ part[first:].T / n - np.outer(mean[block], mean[first:])
-            correlation /= np.outer(spread[block], spread[first:])
-            squares, weighted = squares + n * correlation * correlation, weighted + n * correlation
-        statistic = squares - weighted * weighted / n_rows
-        strongest[block] = np.maximum(strongest[block], statistic.max(axis=1))
-        strongest[first:] = np.maximum(strongest[first:], statistic.max(axis=0))
-    return strongest
+    return sorted({(min(a, b), max(a, b)) for a, others in enumerate(nearest.tolist()) for b in others})

@@ -14,11 +14,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from swarmfs.algorithms.consensus import Consensus
+from swarmfs.data.device_table import shared_table
 from swarmfs.data.folds import Folds
 from swarmfs.data.passed_target import Passed
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Device
-from swarmfs.kernels.packing import pack
+from swarmfs.kernels.packing import unpack
 from swarmfs.models.base import Model
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.scoring.scorer import Scorer
@@ -33,6 +34,8 @@ from swarmfs.selector.consensus.ranking import (
     Ranker,
     Ranking,
     SplitSet,
+    by_training_set,
+    make_split_sets,
     mean_history,
     rank_columns,
     why_stopped,
@@ -41,12 +44,12 @@ from swarmfs.selector.consensus.size import (
     Trial,
     candidate_sizes,
     choose_size,
+    packed_prefixes,
     plan_trial,
     prefixes,
     standard_error,
 )
-from swarmfs.selector.consensus.splits import can_judge, make_splits
-from swarmfs.selector.consensus.start import find_start
+from swarmfs.selector.consensus.splits import can_judge
 from swarmfs.selector.executor import Executor
 from swarmfs.selector.selection import FoldMask, FrontPoint, Selection
 from swarmfs.selector.strategies import EveryMask, SearchSettings, Strategy
@@ -105,12 +108,11 @@ class ByConsensus(Strategy):
         return self.ranker.bytes_for(training_set)
 
     def select(self, training_sets: Sequence[TrainingSet], executor: Executor) -> list[Selection]:
-        split_sets = []
-        for each in training_sets:
-            splits = make_splits(each, self.effort)
-            split_sets.append(
-                SplitSet(each, splits, [find_start(each, self.space, train) for train, _ in splits])
-            )
+        with shared_table(training_sets, executor.device) as table:
+            return self._select(make_split_sets(table, self.space, self.effort), executor)
+
+    def _select(self, split_sets: list[SplitSet], executor: Executor) -> list[Selection]:
+        training_sets = [each.training_set for each in split_sets]
         rankings = self.ranker.run(split_sets, self.settings, executor)
         selections = [
             ranked_only(self.ranker, self.criterion.model, self.space, self.trial.sizes, each, ranking)
@@ -119,11 +121,9 @@ class ByConsensus(Strategy):
         with interruptible(selections):
             if selections[0].stopped != "interrupted" or self._is_prompt(training_sets):
                 self._choose(split_sets, rankings, selections, executor.device)
-            for selection in selections:
+            for selection in selections if self.settings.scores_front else ():
                 spare_ns = STEP_SHARE * allowance_ns(self.criterion, selection.training_set)
-                score_front(
-                    selection, self.criterion.metric, executor.device, spare_ns, self.settings.scores_front
-                )
+                score_front(selection, self.criterion.metric, executor.device, spare_ns)
         return selections
 
     def _is_prompt(self, training_sets: Sequence[TrainingSet]) -> bool:
@@ -140,16 +140,15 @@ class ByConsensus(Strategy):
     ) -> None:
         sizes, orders = self.trial.sizes, [ranking.orders for ranking in rankings]
         search = replace(self.panels, n_pooled=0) if selections[0].stopped == "interrupted" else self.panels
-        panels = search.run(split_sets, orders, device)
-        every_scores = self._score_sizes(split_sets, orders, panels, device)
+        lines = np.concatenate(orders)
+        subsets = by_training_set(self._subsets(lines, search.run(split_sets, lines, device)), split_sets)
+        every_scores = self._score_sizes(split_sets, subsets, device)
         for t, selection in enumerate(selections):
             selection.n_evaluations += len(orders[t]) * search.n_masks + every_scores[t].size
             picks = self._pick_subsets(every_scores[t])
-            *by_split, masks = (
-                self._subsets(*line)[picks] for line in zip(orders[t], panels[t], strict=True)
-            )
+            *by_split, masks = unpack(subsets[t][:, picks], self.space.n_features)
             selection.front = {
-                size: FrontPoint(mask, np.nan) for size, mask in zip(sizes, masks, strict=True)
+                size: FrontPoint(mask.copy(), np.nan) for size, mask in zip(sizes, masks, strict=True)
             }
             selection.fold_masks = {
                 size: [
@@ -180,21 +179,21 @@ class ByConsensus(Strategy):
         """How many of the sizes a panel may fill."""
         return sum(size <= self.panels.largest_size for size in self.trial.sizes)
 
-    def _subsets(self, order: np.ndarray, panels: Panels) -> np.ndarray:
-        """The top of the ranking at every size, followed by the panels at the small sizes."""
-        masks, small = prefixes(self.space, order, self.trial.sizes), self.trial.sizes[: self._n_small]
-        return np.concatenate([masks, with_panels(self.space, order, panels, small)]) if small else masks
+    def _subsets(self, orders: np.ndarray, panels: Panels) -> np.ndarray:
+        """Each line's packed masks: the top of the ranking at every size, then panels at the small sizes."""
+        bits, small = packed_prefixes(self.space, orders, self.trial.sizes), self.trial.sizes[: self._n_small]
+        return np.hstack([bits, with_panels(self.space, orders, panels, small)]) if small else bits
 
     def _score_sizes(
-        self, split_sets: list[SplitSet], orders: list[np.ndarray], panels: list[list[Panels]], device: Device
+        self, split_sets: list[SplitSet], subsets: list[np.ndarray], device: Device
     ) -> list[np.ndarray]:
         """[splits, subsets] for each training set, leaving out the splits that the metric cannot judge."""
         validations, bits, seeds, ends = [], [], [], []
-        for (training_set, splits, _), own, found in zip(split_sets, orders, panels, strict=True):
+        for (training_set, splits, _), own in zip(split_sets, subsets, strict=True):
             for i, f in enumerate(np.flatnonzero(can_judge(self.criterion.metric, training_set, splits))):
                 train, test = splits[f]
                 validations.append((training_set, Folds(training_set.rows, [test], [train])))
-                bits.append(pack(self._subsets(own[f], found[f])))
+                bits.append(own[f])
                 seeds.append(derive(training_set.seed, 4, i))
             ends.append(len(bits))
         if not bits:

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from swarmfs.kernels.cuda import Cuda, define_options, read_source
-from tests.support.emulator.arrays import DeviceArray, DeviceModule
+from tests.support.emulator.arrays import TRAFFIC, DeviceArray, DeviceModule, count_transfer
 
 HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__"
@@ -78,6 +78,7 @@ class HostFunction:
 
     def __call__(self, grid, block, args, shared_mem):
         self.launches[self.name] += 1
+        TRAFFIC["launches"] += 1
         x, y, z = (*grid, 1, 1)[:3]
         assert min(x, y, z) > 0 and x < 2**31 and max(y, z) < 2**16, f"{self.name}: bad grid {grid}"
         assert 0 < block[0] <= 1024 and shared_mem <= self.max_dynamic_shared_size_bytes
@@ -101,13 +102,9 @@ class Emulator(Cuda):
     def active(self):
         return nullcontext()
 
-    def put(self, array):
-        assert not isinstance(array, DeviceArray), "the array is on the device already"
-        return np.array(array, order="C", ndmin=1).view(DeviceArray)
-
     def get(self, array):
         assert isinstance(array, DeviceArray), "the array is on the host already"
-        return np.array(array)
+        return count_transfer("read", np.array(array))
 
     def free_bytes(self):
         return self.memory_bytes

@@ -1,0 +1,1 @@
+"""What the rankings of columns need from a device."""
