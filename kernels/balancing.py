@@ -65,16 +65,24 @@ class BalancedModel:
     balancing: Balancing
 
     def bind(self, jobs: Jobs) -> Predictor:
-        each = [self.balancing.factors(jobs, s, j) for s, j in np.ndindex(jobs.seeds.shape)]
-        return _BalancedPredictor(self, self.inner.bind(jobs), each, jobs.seeds.shape)
+        return _BalancedPredictor(self, self.inner.bind(jobs), jobs)
 
 
 @dataclass
 class _BalancedPredictor:
     model: BalancedModel
     inner: Any
-    factors: list[ClassFactors]  # of each job
-    shape: tuple[int, ...]  # swarms, jobs
+    jobs: Jobs
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Swarms and jobs."""
+        return self.jobs.seeds.shape
+
+    @cached_property
+    def factors(self) -> list[ClassFactors]:
+        """Of each job. Plain probabilities need none."""
+        return [self.model.balancing.factors(self.jobs, s, j) for s, j in np.ndindex(self.shape)]
 
     @cached_property
     def _joined(self) -> ClassFactors:

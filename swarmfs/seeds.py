@@ -23,4 +23,7 @@ def root_seed(random_state: Any) -> int:
 
 def derive(seed: int, *indices: int) -> int:
     """An independent seed below 2**64 for the part of the work that `indices` (each 0 or more) name."""
-    return int(np.random.SeedSequence(int(seed), spawn_key=indices).generate_state(1, np.uint64)[0])
+    # This is SeedSequence(seed, spawn_key=indices), which takes twice as long to lay out the same words.
+    words = np.array([int(seed) & 0xFFFFFFFF, int(seed) >> 32, 0, 0, *indices], np.uint32)
+    low, high = np.random.SeedSequence(words).generate_state(2).tolist()
+    return int(high << 32 | low)

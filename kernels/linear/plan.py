@@ -150,7 +150,8 @@ def _offsets(targets: np.ndarray, trained: np.ndarray) -> np.ndarray:
 def _plan_exclusion(jobs: Jobs, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sorts `rows` by group in the jobs that leave groups out."""
     exclusion, groups = np.zeros(len(rows), np.int64), np.zeros((len(rows), 0, 3), np.int64)
-    for job in np.flatnonzero((jobs.query_ids[..., :1] >= 0).any(axis=2)):
+    exclusion[jobs.leave_out_own_rows().ravel()] = Exclusion.OWN_ROW
+    for job in np.flatnonzero((jobs.query_ids[..., :1] >= 0).any(axis=2).ravel() & (exclusion == 0)):
         own = divmod(job, jobs.n_queries.shape[1])
         n_references, n_queries = jobs.n_references[own], jobs.n_queries[own]
         ids, asked = jobs.reference_ids[own][:n_references], jobs.query_ids[own][:n_queries]

@@ -38,7 +38,7 @@ def _unstack(jobs: Jobs, own: tuple[int, ...]) -> Job:
 
 def split_jobs(jobs: Jobs, has_formula: bool) -> Split | None:
     """None if the kernels can take the jobs as they are."""
-    if (jobs.query_ids[..., :1] < 0).all():
+    if (jobs.query_ids[..., :1] < 0).all() or (has_formula and jobs.leave_out_own_rows().all()):
         return None
     given = {own: _unstack(jobs, own) for own in np.ndindex(jobs.n_queries.shape)}
     groups = {own: _refitted_groups(job, has_formula) for own, job in given.items()}

@@ -1,27 +1,20 @@
-"""Scoring a selection on rows that it never saw."""
+"""From a training set to predictions for rows that it never saw, for nested evaluation and `compare`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from swarmfs.assessment.predictions import Predictions
 from swarmfs.data.features import take
-from swarmfs.data.target import Target
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Device
 from swarmfs.models.base import Model
-from swarmfs.scoring.metrics import Metric, score_fitted
+from swarmfs.scoring.metrics import Metric
 from swarmfs.selector.executor import Executor
+from swarmfs.selector.final_model import fit_final
 from swarmfs.selector.procedure import Procedure
-from swarmfs.selector.selection import Selection
-
-
-class HeldOut(NamedTuple):
-    """A model fitted on a training set and a mask's columns, and those columns of the unseen `rows`."""
-
-    estimator: Any
-    table: Any
-    rows: np.ndarray
+from swarmfs.selector.selection import FoldMask, Selection
 
 
 def select_whole(
@@ -34,16 +27,29 @@ def select_whole(
         yield selection
 
 
-def hold_out(
-    model: Model, training_set: TrainingSet, mask: np.ndarray, rows: np.ndarray, device: Device
-) -> HeldOut:
+class Choice(NamedTuple):
+    """The model and the columns that were chosen on one training set."""
+
+    training_set: TrainingSet
+    model: Model
+    mask: np.ndarray
+    fold_masks: Sequence[FoldMask] = ()
+
+    @classmethod
+    def of(cls, found: Selection) -> Self:
+        return cls(found.training_set, found.model, found.mask, found.fold_masks.get(found.size, ()))
+
+
+def predict_held_out(
+    choice: Choice, test: np.ndarray, metric: Metric, device: Device,
+    *, alone: bool = True, min_sensitivity: float | None = None, for_score: bool = False,
+) -> Predictions:  # fmt: skip
+    """What the model that `fit` would give says about the rows `test`. See `Predictions.of_fold`."""
+    training_set, model, mask, fold_masks = choice
     columns = np.flatnonzero(mask)
-    return HeldOut(
-        model.fit(training_set, columns, device), take(training_set.features.native, rows, columns), rows
-    )
-
-
-def score_held_out(metric: Metric, target: Target, parts: Sequence[HeldOut]) -> float:
-    """The score of the parts' predictions, pooled."""
-    estimators, tables, rows = zip(*parts, strict=True)
-    return score_fitted(metric, estimators, tables, target.at(np.concatenate(rows)))
+    if for_score and metric.response == "predictions" and min_sensitivity is None:
+        fitted = model.fit(training_set, columns, device)  # calibration would change no decision
+    else:
+        fitted = fit_final(model, training_set, mask, device, min_sensitivity, fold_masks)
+    table = take(training_set.features.native, test, columns)
+    return Predictions.of_fold(metric, training_set.target, fitted, table, test, alone, for_score)

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from swarmfs.assessment import lasso
-from swarmfs.assessment.held_out import select_whole
+from swarmfs.assessment.held_out import Choice, predict_held_out, select_whole
 from swarmfs.assessment.nested_report import NestedReport
 from swarmfs.assessment.permutations import MOST_PERMUTATIONS, score_permutations
 from swarmfs.assessment.predictions import Predictions
@@ -22,15 +22,12 @@ from swarmfs.data.features import take
 from swarmfs.data.folds import DEFAULT_FOLDS, Folds, ForwardFolds, Splitter, read_cv
 from swarmfs.data.row_order import neighbours_are_alike
 from swarmfs.data.training_set import TrainingSet
-from swarmfs.models.base import Model
 from swarmfs.search.space import Space
 from swarmfs.seeds import derive
 from swarmfs.selector.estimator import SwarmSelector
 from swarmfs.selector.executor import Executor
-from swarmfs.selector.final_model import fit_final
 from swarmfs.selector.procedure import Procedure
 from swarmfs.selector.running import as_begun, open_executor
-from swarmfs.selector.selection import FoldMask
 
 _ALIKE_NEIGHBOURS = (
     "Neighbouring rows are much more alike than a sort explains, as if they were in order of time, place or "
@@ -197,15 +194,6 @@ def _blocks(data: TrainingSet, outer: Splitter) -> Any:
     return [(train, test) for train, test in splits if len(train) and data.target.varies(train)]
 
 
-class _Choice(NamedTuple):
-    """What was chosen on one outer fold's training rows."""
-
-    training_set: TrainingSet
-    model: Model
-    mask: np.ndarray
-    fold_masks: Sequence[FoldMask] = ()
-
-
 @dataclass
 class _Run:
     procedure: Procedure
@@ -240,8 +228,8 @@ class _Run:
             models.append(choice.model.name)
             seeds.append(choice.training_set.seed)
             found = {
-                "selected": self._predict(choice, test, alone),
-                "all": self._predict(_Choice(*choice[:2], np.ones_like(choice.mask)), test, alone),
+                "selected": self._predict(choice, test, alone, for_score=False),
+                "all": self._predict(Choice(*choice[:2], np.ones_like(choice.mask)), test, alone),
             }
             if has_lasso:
                 fitted, columns = lasso.fit_lasso(choice.training_set, metric.balances_classes)
@@ -249,7 +237,7 @@ class _Run:
                     metric, data.target, fitted, take(data.features.native, test, columns), test, alone
                 )
             if with_rivals and kept.any():
-                found["kept"] = self._predict(_Choice(*choice[:2], kept), test, alone)
+                found["kept"] = self._predict(Choice(*choice[:2], kept), test, alone)
             for name, part in found.items():
                 parts.setdefault(name, []).append(part)
         joined = {name: Predictions.joined(own, folds.pooled) for name, own in parts.items()}
@@ -278,15 +266,10 @@ class _Run:
             notes=data.dataset.notes,
         )
 
-    def _choose(self, training_sets: Iterator[TrainingSet]) -> Iterator[_Choice]:
+    def _choose(self, training_sets: Iterator[TrainingSet]) -> Iterator[Choice]:
         if self.other_selector is None:
             for found in select_whole(self.procedure, training_sets, self.executor):
-                yield _Choice(
-                    found.training_set,
-                    found.model,
-                    found.mask,
-                    found.fold_masks.get(found.size, ()),
-                )
+                yield Choice.of(found)
             return
         for each in training_sets:
             y = each.target.labels(each.target.values[each.rows])
@@ -294,15 +277,13 @@ class _Run:
             if not mask.any():
                 name = type(self.other_selector).__name__
                 raise ValueError(f"{name} selected no columns in one of the outer folds")
-            yield _Choice(each, self.procedure.criterion.adapted(each).model, mask)
+            yield Choice(each, self.procedure.criterion.adapted(each).model, mask)
 
-    def _predict(self, choice: _Choice, test: np.ndarray, alone: bool) -> Predictions:
-        training_set, model, mask, fold_masks = choice
-        fitted = fit_final(model, training_set, mask, self.executor.device, self.min_sensitivity, fold_masks)
-        table = take(training_set.features.native, test, np.flatnonzero(mask))
-        return Predictions.of_fold(
-            self.procedure.criterion.metric, training_set.target, fitted, table, test, alone
-        )
+    def _predict(self, choice: Choice, test: np.ndarray, alone: bool, for_score: bool = True) -> Predictions:
+        return predict_held_out(
+            choice, test, self.procedure.criterion.metric, self.executor.device,
+            alone=alone, min_sensitivity=self.min_sensitivity, for_score=for_score,
+        )  # fmt: skip
 
 
 def _training_sets(data: TrainingSet, folds: Folds) -> Iterator[TrainingSet]:

@@ -35,13 +35,25 @@ class Predictions:
 
     @classmethod
     def of_fold(
-        cls, metric: Metric, target: Target, fitted: Any, table: Any, rows: np.ndarray, alone: bool
+        cls,
+        metric: Metric,
+        target: Target,
+        fitted: Any,
+        table: Any,
+        rows: np.ndarray,
+        alone: bool,
+        for_score: bool = False,
     ) -> Self:
-        """`table` holds the model's columns of `rows`. `alone` says that the fold can be scored by itself."""
+        """`table` holds the model's columns of `rows`. `alone` says that the fold can be scored by itself.
+
+        `for_score` leaves out the outputs that the metric does not read.
+        """
         own = target.at(rows)
         responses: list[Response] = responses_of(fitted) if target.n_classes else ["predictions"]
         if "confidence" not in responses and "probabilities" in responses and metric.response == "confidence":
             responses = [*responses, "confidence"]
+        if for_score and target.n_classes and metric.scorer is None:
+            responses = [metric.response]
         outputs: Any = {response: respond(fitted, table, response, target.classes) for response in responses}
         scores = None
         if alone and not can_pool(metric):

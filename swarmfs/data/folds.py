@@ -58,12 +58,18 @@ class Folds:
     def tested(self) -> tuple[np.ndarray, np.ndarray]:
         """The test rows of all folds end to end, and each one's fold."""
         if isinstance(self.tests, Slices):
-            return self.tests.rows, np.repeat(np.arange(len(self)), np.diff(self.tests.bounds))
+            return self.tests.rows, np.arange(len(self)).repeat(
+                self.tests.bounds[1:] - self.tests.bounds[:-1]
+            )
         return np.concatenate(self.tests), np.repeat(np.arange(len(self)), list(map(len, self.tests)))
 
     def split(self, i: int) -> Split:
         test = self.tests[i]
-        return self.trains[i] if self.trains else self.rows[~np.isin(self.rows, test)], test
+        if self.trains:
+            return self.trains[i], test
+        is_trained = np.ones(self.rows.max() + 1, bool)
+        is_trained[test] = False
+        return self.rows[is_trained[self.rows]], test
 
 
 @dataclass(frozen=True)
@@ -180,7 +186,9 @@ class Splitter:
         return self._checked(rows, [(rows[~held], rows[held])])
 
     def leave_one_out(self, rows: np.ndarray) -> Folds:
-        units = rows if self.groups is None else self.groups[rows]
+        if self.groups is None:
+            return Folds(rows, Slices(np.sort(rows), np.arange(len(rows) + 1)), pooled=True)
+        units = self.groups[rows]
         order = np.argsort(units, kind="stable")
         bounds = np.r_[0, np.flatnonzero(np.diff(units[order])) + 1, len(rows)]
         return Folds(rows, Slices(rows[order], bounds), pooled=True)

@@ -33,7 +33,7 @@ class Fences(NamedTuple):
 
     def clip(self, cells: np.ndarray) -> None:
         """In place."""
-        columns, rows = np.nonzero(self.are_wild(cells))
+        columns, rows = divmod(np.flatnonzero(self.are_wild(cells)), cells.shape[1])  # quicker than `nonzero`
         cells[columns, rows] = self.stand_ins[(cells[columns, rows] > self.limits[1, columns]) * 1, columns]
 
 

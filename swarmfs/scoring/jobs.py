@@ -28,8 +28,8 @@ def make_jobs(criterion: Criterion, swarms: Sequence[Validation]) -> tuple[Stack
     made: dict[Validation, list[ScoredJob]] = {}  # swarms that share folds share their synthetic rows
     for swarm in dict.fromkeys(swarms):
         made[swarm] = (_joint_jobs if criterion.joins_folds(*swarm) else _separate_jobs)(stack, *swarm)
-        if criterion.pools(swarm[0].splitter, swarm[1]):
-            made[swarm] = [ScoredJob(job, np.zeros_like(folds)) for job, folds in made[swarm]]
+        if len(swarm[1]) > 1 and criterion.pools(swarm[0].splitter, swarm[1]):
+            made[swarm] = [ScoredJob(job, np.zeros(len(folds), np.int32)) for job, folds in made[swarm]]
     stack.fewest_training_rows = min(len(each.job.references) for jobs in made.values() for each in jobs)
     return stack, [made[swarm] for swarm in swarms]
 
@@ -46,8 +46,9 @@ def _joint_jobs(stack: Stack, training_set: TrainingSet, folds: Folds) -> list[S
             rounds.append(np.full(len(training_set.rows), untested, np.int32))
         rounds[-1][position[test]] = number
     references, jobs = stack.place(training_set, folds.rows), []
+    places = np.sort(position[folds.rows])
     for fold_of in rounds:
-        ids = fold_of[np.sort(position[folds.rows])]
+        ids = fold_of[places]
         asked = ids != untested
         jobs.append(ScoredJob(Job(references[asked], references, ids[asked], ids), ids[asked]))
     return jobs

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -20,8 +21,14 @@ class Columns:
             raise ValueError(f"there are {len(names)} column names for {n_features} columns")
         self.n_features = n_features
         self.names = [] if names is None else names.tolist() if isinstance(names, np.ndarray) else list(names)
-        self._places = {name: place for place, name in enumerate(self.names)}
-        self._integer_names = any(isinstance(name, Integral) for name in self._places)
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
+    def _integer_names(self) -> bool:
+        return any(isinstance(name, Integral) for name in self._places)
 
     def find_all(self, columns: Any, parameter: str) -> np.ndarray:
         """Positions from one column, a list of columns, or a boolean for each column."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from swarmfs.assessment.comparison.result import Runs
 from swarmfs.assessment.comparison.timing import Stopwatch
-from swarmfs.assessment.held_out import hold_out, score_held_out, select_whole
+from swarmfs.assessment.held_out import Choice, predict_held_out, select_whole
 from swarmfs.data.folds import Split
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.selector.executor import Executor
@@ -25,8 +25,7 @@ def run_algorithm(
             selection.history["best"], _evaluation_totals(selection),
         ))  # fmt: skip
         if len(test):
-            part = hold_out(selection.model, selection.training_set, selection.mask, test, executor.device)
-            unseen.append(score_held_out(procedure.criterion.metric, data.target, [part]))
+            unseen.append(_score(procedure, Choice.of(selection), test, executor))
     scores, costs, masks, n_scored, curves, totals = zip(*found, strict=True)
     longest = max(totals, key=len)
     return Runs(
@@ -41,6 +40,10 @@ def run_algorithm(
         # A checkpoint of format 1 holds no run times.
         seconds=np.nan if data.released_rules else stopwatch.seconds,
     )
+
+
+def _score(procedure: Procedure, choice: Choice, test: np.ndarray, executor: Executor) -> float:
+    return predict_held_out(choice, test, procedure.criterion.metric, executor.device, for_score=True).score
 
 
 def _cost(procedure: Procedure, selection: Selection) -> float:
@@ -64,12 +67,8 @@ def score_all_columns(
     every_column, metric, scores = np.ones(data.features.n_columns, bool), procedure.criterion.metric, []
     for (train, test), seed in zip(splits, seeds, strict=True):
         training_set = data.with_seed(seed, train)
-        model = procedure.criterion.adapted(training_set).model
-        scores.append(
-            score_held_out(
-                metric, data.target, [hold_out(model, training_set, every_column, test, executor.device)]
-            )
-        )
+        choice = Choice(training_set, procedure.criterion.adapted(training_set).model, every_column)
+        scores.append(_score(procedure, choice, test, executor))
     if np.isnan(scores).all():
         raise ValueError(f"{metric.name} is undefined on every run's held-out rows: hold out more")
     return np.array(scores)

@@ -24,7 +24,7 @@ from swarmfs.selector.auto.choice import Standings
 from swarmfs.selector.auto.first_use import compile_kernels
 from swarmfs.selector.auto.markers import find_markers
 from swarmfs.selector.auto.regression import rank_by_regression
-from swarmfs.selector.auto.trials import Outcome, run_trials
+from swarmfs.selector.auto.trials import Outcome, Trials
 from swarmfs.selector.consensus.front import score_front
 from swarmfs.selector.consensus.panels import PanelSearch
 from swarmfs.selector.consensus.ranking import (
@@ -141,13 +141,17 @@ class ByModelChoice(Strategy):
     ) -> None:
         bits = by_training_set(self.candidates.bits(orders), split_sets)
         by_split = np.concatenate([own[:-1] for own in bits])
+        # Any limit past twice the rows leaves both sides of a split whole.
+        whole, contenders = (
+            2 * max(len(each.training_set.rows) for each in split_sets),
+            self.candidates.contenders,
+        )
+        limits = [min(each.trial.row_limit, whole) for each in contenders]
+        trials = {limit: Trials(self.criterion.metric, split_sets, limit) for limit in set(limits)}
         by_contender = [
-            run_trials(
-                replace(self.criterion, model=each.stand_in), split_sets,
-                by_split[:, self.candidates.owners == place], each.trial.row_limit, device,
-            )
-            for place, each in enumerate(self.candidates.contenders)
-        ]  # fmt: skip
+            trials[limits[place]].run(each.stand_in, by_split[:, self.candidates.owners == place], device)
+            for place, each in enumerate(contenders)
+        ]
         outcomes = [Outcome.joined(parts) for parts in zip(*by_contender, strict=True)]
         merged = [own[-1] for own in by_training_set(orders.merged, split_sets)]
         markers: list[tuple[np.ndarray | None, int]] = [(None, 0)] * len(split_sets)
@@ -179,19 +183,17 @@ class ByModelChoice(Strategy):
             raise nothing_scored(self.criterion)
         standings = Standings(self.candidates, outcome, self.settings.size_penalty)
         best = {size: standings.best_of(sizes == size) for size in np.unique(sizes).tolist()}
-        masks = {size: unpack(bits[:, i], space.n_features) for size, i in best.items()}
-        chosen = int(sizes[standings.winner])
+        chosen, is_marked = int(sizes[standings.winner]), False
         if markers is not None and (size := int(markers.sum())) in best:
             # The tests that found them are linear, so only the linear model can vouch for dropping columns.
-            adds_only = bool(markers[masks[chosen][-1]].all())
+            adds_only = bool(markers[unpack(bits[-1, best[chosen]], space.n_features)].all())
             alike = (sizes == size) & (adds_only | (owners == _LINEAR))
-            if standings.yields_to_markers(candidate := standings.best_of(alike), adds_only):
-                chosen, best[size], masks[size] = (
-                    size,
-                    candidate,
-                    unpack(bits[:, candidate], space.n_features),
-                )
-                masks[size][-1] = markers
+            if is_marked := standings.yields_to_markers(candidate := standings.best_of(alike), adds_only):
+                chosen, best[size] = size, candidate
+        wanted = best if self.settings.scores_front else [chosen]
+        masks = {size: unpack(bits[:, best[size]], space.n_features) for size in wanted}
+        if is_marked:
+            masks[chosen][-1] = markers
 
         models = [each.model for each in self.candidates.contenders]
         selection.front = {size: FrontPoint(own[-1].copy(), np.nan) for size, own in masks.items()}

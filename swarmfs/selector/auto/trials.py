@@ -10,7 +10,9 @@ from swarmfs.data.folds import Folds, Split
 from swarmfs.data.target import Target
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.kernels.device import Array, Device
+from swarmfs.models.base import Model, Response
 from swarmfs.scoring.criterion import Criterion
+from swarmfs.scoring.jobs import Validation
 from swarmfs.scoring.metrics import Metric
 from swarmfs.scoring.scorer import Scorer
 from swarmfs.scoring.truth import Truth
@@ -51,36 +53,35 @@ class _HeldOut(NamedTuple):
     chance_loss: float  # their weighted sum of losses under a model with no columns
 
 
-def run_trials(
-    criterion: Criterion, split_sets: Sequence[SplitSet], bits: np.ndarray, row_limit: int, device: Device
-) -> list[Outcome]:
-    """`bits` holds packed masks, [the splits of all the training sets, candidates, words]."""
-    metric, held_out, validations = criterion.metric, [], []
-    for training_set, splits, _ in split_sets:
-        for f, split in enumerate(splits):
-            held_out.append(
-                _hold_out(training_set, split, metric, row_limit, derive(training_set.seed, 7, f))
-            )
-            train, test = held_out[-1].split
-            validations.append((training_set, Folds(training_set.rows, [test], [train])))
-    n_classes = split_sets[0].training_set.target.n_classes
-    both = _LossAndScore(
-        f"{metric.name} and a smooth loss",
-        "probabilities" if n_classes else "predictions",
-        metric=metric,
-        held_out=held_out,
-    )
-    scorer = Scorer(Criterion(criterion.model, both), validations, device)
-    measured = _in_bands(scorer, bits)
-    judged = [can_judge(metric, each.training_set, each.splits) for each in split_sets]
-    if metric.scorer is not None and len(counted := np.flatnonzero(np.concatenate(judged))):
-        scorer = Scorer(criterion, [validations[i] for i in counted], device)
-        measured[counted, :, 1] = _in_bands(scorer, bits[counted])
-    ends = np.cumsum([len(own) for own in judged])
-    return [
-        _pooled(measured[end - len(own) : end], held_out[end - len(own) : end], own, n_classes)
-        for own, end in zip(judged, ends, strict=True)
-    ]
+class Trials:
+    """The splits of a batch, cut to `row_limit` training rows. Models with that limit can share them."""
+
+    def __init__(self, metric: Metric, split_sets: Sequence[SplitSet], row_limit: int) -> None:
+        self.metric, self.n_classes = metric, split_sets[0].training_set.target.n_classes
+        self.judged = [can_judge(metric, each.training_set, each.splits) for each in split_sets]
+        self.held_out: list[_HeldOut] = []
+        self.validations: list[Validation] = []
+        for training_set, splits, _ in split_sets:
+            for f, split in enumerate(splits):
+                seed = derive(training_set.seed, 7, f)
+                self.held_out.append(_hold_out(training_set, split, metric, row_limit, seed))
+                train, test = self.held_out[-1].split
+                self.validations.append((training_set, Folds(training_set.rows, [test], [train])))
+
+    def run(self, model: Model, bits: np.ndarray, device: Device) -> list[Outcome]:
+        """`bits` holds packed masks, [the splits of all the training sets, candidates, words]."""
+        metric, held_out, judged = self.metric, self.held_out, self.judged
+        response: Response = "probabilities" if self.n_classes else "predictions"
+        both = _LossAndScore(f"{metric.name} and a smooth loss", response, metric=metric, held_out=held_out)
+        measured = _in_bands(Scorer(Criterion(model, both), self.validations, device), bits)
+        if metric.scorer is not None and len(counted := np.flatnonzero(np.concatenate(judged))):
+            scorer = Scorer(Criterion(model, metric), [self.validations[i] for i in counted], device)
+            measured[counted, :, 1] = _in_bands(scorer, bits[counted])
+        ends = np.cumsum([len(own) for own in judged])
+        return [
+            _pooled(measured[end - len(own) : end], held_out[end - len(own) : end], own, self.n_classes)
+            for own, end in zip(judged, ends, strict=True)
+        ]
 
 
 def _in_bands(scorer: Scorer, bits: np.ndarray) -> np.ndarray:
