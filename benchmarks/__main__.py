@@ -18,6 +18,7 @@ BENCHMARKS = {
     "gpu_linear": "ridge on a GPU, against torch",
     "gpu_knn": "k-NN on a GPU, against torch",
     "gpu_forest": "forests on a GPU, against scikit-learn",
+    "gpu_default": "nested evaluation of the default on a GPU (takes a data folder), or its launch counts",
     "quality": "held-out scores against other selectors (takes a data folder)",
     "coverage": "how often the interval holds the true score, and the verdict on noise",
     "forest_quality": "our forest's held-out scores against scikit-learn's (takes a data folder)",

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from swarmfs import SwarmSelector, compare
+from swarmfs import KNN, SwarmSelector, compare
 from swarmfs.algorithms import QPSO
 from swarmfs.assessment.comparison.significance import (
     Splits,
@@ -71,6 +71,16 @@ def test_a_run_is_a_fit_and_its_held_out_score_is_scikit_learns():
         np.testing.assert_array_equal(fit.history_["best"], runs.curves[run])
         model = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(fit.transform(X[:60]), y[:60])
         assert runs.held_out_scores[run] == pytest.approx(model.score(fit.transform(X[60:]), y[60:]))
+
+
+def test_a_run_is_scored_by_the_calibrated_model_that_a_fit_gives():
+    (X, y), settings = (
+        table(1),
+        QUICK | {"estimator": KNN(class_weight="balanced"), "scoring": "neg_brier_score"},
+    )
+    result = compare({"a": (X, y)}, ["wbsca"], 1, held_out=[(np.arange(60), np.arange(60, 80))], **settings)
+    fit = SwarmSelector.wbsca(**settings | {"random_state": result.seeds[0]}).fit(X[:60], y[:60])
+    assert result.runs["a", "wbsca"].held_out_scores == pytest.approx([fit.score(X[60:], y[60:])])
 
 
 def test_noise_scores_well_only_in_the_search_and_groups_stay_whole():

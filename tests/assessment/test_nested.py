@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 
 from swarmfs import Forest, SwarmSelector, nested_evaluate
 from swarmfs.assessment.stability import nogueira_stability
+from swarmfs.selector.auto.strategy import ByModelChoice
 from tests.support.tables import QUICK, classes, patients, values
 
 ROWS = np.arange(90)
@@ -40,6 +41,21 @@ def test_each_fold_is_a_fit_that_never_saw_its_test_rows(table, settings):
         alone = clone(selector).set_params(random_state=report.seeds[i]).fit(rows[train], y[train])
         assert_array_equal(report.masks[i], alone.support_)
         assert report.scores[i] == pytest.approx(alone.score(rows[test], y[test]))
+
+
+@pytest.mark.parametrize("table", [classes, values])
+def test_a_folds_test_labels_leave_the_defaults_selection_identical(table, monkeypatch):
+    """The other folds train on those labels, and all three are searched in one batch."""
+    (X, y), batches, select = table(n_columns=60), [], ByModelChoice.select
+    monkeypatch.setattr(ByModelChoice, "select", lambda *args: batches.append(select(*args)) or batches[-1])
+    changed = np.where(ROWS // 30 == 1, y.max() + y.min() - y, y)  # the test rows of the middle fold
+    reports = [
+        nested_evaluate(SwarmSelector(**QUICK), X, own, KFold(3), rivals=False) for own in (y, changed)
+    ]
+    before, after = ([(each.mask, each.ranking, each.size_curve) for each in batch] for batch in batches)
+    assert len(before) == len(after) == 3 and before[0][2] != after[0][2]
+    np.testing.assert_equal(before[1], after[1])
+    assert_array_equal(*(report.predictions[30:60] for report in reports))
 
 
 @pytest.mark.parametrize("table", [classes, values])

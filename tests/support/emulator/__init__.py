@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -87,6 +87,14 @@ class HostFunction:
         shape = (ctypes.c_uint * 5)(x, y, z, block[0], shared_mem)
         pointers = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
         assert self.launch(shape, pointers), f"{self.name} deadlocked at a barrier"
+
+
+@contextmanager
+def count_traffic():
+    """Gives a counter, which holds the block's launches, transfers and array operations once it has ended."""
+    before, counts = TRAFFIC.copy(), Counter()
+    yield counts
+    counts.update(TRAFFIC - before)
 
 
 class Emulator(Cuda):
