@@ -108,7 +108,7 @@ class LoadedForest:
         binary = n_classes == 2 and settings.class_weight is None
         self.task = Task.BINARY if binary else Task.CLASSES if n_classes else Task.REGRESSION
         tries = settings.count_tries(np.arange(len(bins) + 1))
-        self.tries, self.strides = device.put(tries), device.put(STRIDES)
+        self.tries, self.strides = device.put_all(tries, STRIDES)
         self.grower = (
             CpuGrower(device, bins, self.task)
             if isinstance(device, Cpu)
@@ -168,7 +168,7 @@ class BoundForest:
     def __init__(self, model: LoadedForest, jobs: Jobs) -> None:
         self.model, self.shape = model, jobs.queries.shape
         self.width = model.n_classes if model.task == Task.CLASSES else 1
-        n_jobs, settings, put = jobs.seeds.size, model.settings, model.device.put
+        n_jobs, settings = jobs.seeds.size, model.settings
         rows = jobs.references.reshape(n_jobs, jobs.references.shape[2])
         # A reference's share scales its chance of being drawn. It is 0 for one that is never drawn.
         shares = (np.arange(rows.shape[1]) < jobs.n_references.reshape(n_jobs, 1)) * 1.0
@@ -188,15 +188,18 @@ class BoundForest:
             row_draws = np.ones(rows.shape)
         # A tree takes a row if a bootstrap sample would, and weighs it by the count to expect in that case.
         floored = np.maximum(draws, 1e-9)
+        arrays = {
+            "queries": jobs.queries.reshape(n_jobs, self.shape[2]),
+            "n_queries": jobs.n_queries.ravel(),
+            "references": targets.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64),
+            "n_references": (shares > 0).sum(axis=1, dtype=np.int32),
+            "chances": (-np.expm1(-row_draws) * np.minimum(shares, 1) * (2**32 - 1)).astype(np.uint32),
+            "share_ends": np.zeros((1, 1), np.uint32) if model.weights is None else _share_ends(shares),
+            "weights": (floored / np.expm1(-floored) * np.expm1(-1)).astype(np.float32),
+            "seeds": jobs.seeds.ravel(),
+        }
         self.plan = ForestJobs(
-            queries=put(jobs.queries.reshape(n_jobs, self.shape[2])),
-            n_queries=put(jobs.n_queries.ravel()),
-            references=put(targets.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)),
-            n_references=put((shares > 0).sum(axis=1, dtype=np.int32)),
-            chances=put((-np.expm1(-row_draws) * np.minimum(shares, 1) * (2**32 - 1)).astype(np.uint32)),
-            share_ends=put(np.zeros((1, 1), np.uint32) if model.weights is None else _share_ends(shares)),
-            weights=put((floored / np.expm1(-floored) * np.expm1(-1)).astype(np.float32)),
-            seeds=put(jobs.seeds.ravel()),
+            **dict(zip(arrays, model.device.put_all(*arrays.values()), strict=True)),
             tries=model.tries,
             strides=model.strides,
             most_queries=self.shape[2],
@@ -228,7 +231,9 @@ class BoundForest:
         above = np.where(live, halves, lowest) - lowest
         span = above.max(axis=1, initial=0, keepdims=True)
         by_job = (self.shape[0], 1, self.shape[1], 1)
-        self.half_lowest, self.half_span = (self.model.device.put(x.reshape(by_job)) for x in (lowest, span))
+        self.half_lowest, self.half_span = self.model.device.put_all(
+            lowest.reshape(by_job), span.reshape(by_job)
+        )
         return np.rint(above / np.where(span > 0, span, 1) * TOP_LEVEL)
 
     def bytes_per_mask(self, probabilities: bool = False) -> int:

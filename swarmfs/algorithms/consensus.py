@@ -76,7 +76,7 @@ class SampledSwarm(Algorithm):
         weights, odds = np.zeros(32 * swarm.n_words, np.int64), np.zeros((swarm.n_swarms, 32 * swarm.n_words))
         weights[: swarm.n_bits], odds[:, : swarm.n_bits] = swarm.space.weights, self.priors
         device, xp = swarm.device, swarm.xp
-        odds, weights, sizes = device.put(odds), device.put(weights), device.put(self.sizes)
+        odds, weights, sizes = device.put_all(odds, weights, self.sizes)
         for _ in range(_SCALING_STEPS):  # chances are capped, so one step would fall short of the size
             odds *= (sizes / sum_in_order(device, chances(odds, xp) * weights))[:, None]
         swarm.state.update(

@@ -108,7 +108,7 @@ class Metric(Request):
         assert formula is not None
         if strict and not defined.any(axis=2).all():
             raise self.undefined_error()
-        counted, n_folds = truth.device.put(defined), truth.device.put(np.maximum(defined.sum(axis=2), 1))
+        counted, n_folds = truth.device.put_all(defined, np.maximum(defined.sum(axis=2), 1))
         return lambda outputs: truth.total(truth.xp.where(counted, formula(outputs, truth), 0)) / n_folds
 
 

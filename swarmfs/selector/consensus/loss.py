@@ -32,7 +32,7 @@ def bind_brier(truth: Truth, weights: np.ndarray, factors: np.ndarray) -> Callab
     """From probabilities to their weighted mean Brier score, [swarms, particles]. See `sum_brier`."""
     device, xp, (_, n_queries) = truth.device, truth.xp, weights.shape
     shares = weights * inverse(weights.sum(axis=1, keepdims=True))
-    tables = truth.targets, device.put(shares), device.put(factors)
+    tables = truth.targets, *device.put_all(shares, factors)
 
     def measure(probabilities: Array) -> Array:
         means = xp.empty(probabilities.shape[:2])
