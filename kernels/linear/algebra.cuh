@@ -144,6 +144,13 @@ __device__ inline void substitute_back(double* x, Factors factors) {
   __syncthreads();
 }
 
+__device__ inline void solve(double* x, Factors factors) {
+  substitute_forward(x, factors);
+  FOR_THREADS(i, 0, factors.n) x[i] *= factors.inverses[i];
+  __syncthreads();
+  substitute_back(x, factors);
+}
+
 __device__ inline double own_exp(double x) {
   x = smaller(larger(x, -300.0), 300.0);
   double rounded = fma(x, 1.4426950408889634, 6755399441056767.0);

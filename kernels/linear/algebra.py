@@ -28,7 +28,6 @@ from swarmfs.kernels.linear.routine import routine
 
 TINY = 1e-130  # stands in for 0 under a division; its square is still a normal number
 
-_tile_4x12, _tile_4x8, _tile_4x4 = tile(4, 3), tile(4, 2), tile(4, 1)
 _tile_1x32, _tile_1x16, _tile_1x8, _tile_1x4 = tile(1, 8), tile(1, 4), tile(1, 2), tile(1, 1)
 
 
@@ -113,20 +112,27 @@ def combine(out: Any, n: Any, factors: Any, matrix: Any, stride: Any, depth: Any
         _tile_1x4(at(out, j), 0, factors, 1, at(matrix, j), stride, depth)
 
 
-@routine
-def combine_four(
-    out: Any, stride: Any, n: Any, a: Any, a_stride: Any, b: Any, b_stride: Any, depth: Any
-) -> None:
-    """out[i, j] += a[k, i] * b[k, j] for each k in turn, on four rows of `out`."""
-    j, end = 0, padded(n)
-    while j + 12 <= end and j + 16 != end:  # a lone last quad would wait for its own sums
-        _tile_4x12(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
-        j += 12
-    while j + 8 <= end:
-        _tile_4x8(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
-        j += 8
-    if j < end:
-        _tile_4x4(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
+def _on_four_rows(turned: bool) -> Any:
+    tile_4x12, tile_4x8, tile_4x4 = (tile(4, n_quads, turned) for n_quads in (3, 2, 1))
+
+    def on_four_rows(
+        out: Any, stride: Any, n: Any, a: Any, a_stride: Any, b: Any, b_stride: Any, depth: Any
+    ) -> None:
+        j, end = 0, padded(n)
+        while j + 12 <= end and j + 16 != end:  # a lone last quad would wait for its own sums
+            tile_4x12(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
+            j += 12
+        while j + 8 <= end:
+            tile_4x8(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
+            j += 8
+        if j < end:
+            tile_4x4(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
+
+    return routine(on_four_rows)
+
+
+combine_four = _on_four_rows(False)  # out[i, j] += a[k, i] * b[k, j] for each k in turn, on four rows of out
+multiply_four = _on_four_rows(True)  # the same with a[i, k]
 
 
 @helper
@@ -249,6 +255,15 @@ def substitute_back(x: Any, steps: Any, n: Any, stride: Any) -> None:
         second = fma(b[i + 2], third, fma(b[i + 3], fourth, second))
         first = fma(a[i + 1], second, fma(a[i + 2], third, fma(a[i + 3], fourth, first)))
         x[i], x[i + 1], x[i + 2], x[i + 3] = first, second, third, fourth
+
+
+@helper
+def solve(x: Any, steps: Any, inverses: Any, n: Any, stride: Any) -> None:
+    """Solve L D L' x = b in place."""
+    substitute_forward(x, steps, n, stride)
+    for i in range(0, n, 4):
+        store(x, i, load(x, i) * load(inverses, i))
+    substitute_back(x, steps, n, stride)
 
 
 @helper

@@ -1,5 +1,5 @@
 // From a fit's outputs to what was asked for. answers.py is the twin.
-#include "linear/logistic.cuh"
+#include "linear/multinomial.cuh"
 
 #define SOFTNESS 1e-4
 
@@ -10,6 +10,15 @@ __device__ inline double soft_clip(double output) {
 
 __device__ inline double decision_weight(double share, double explained, bool is_logistic) {
   return share == 0 ? 0.0 : 1.0 / (is_logistic ? share : soft_clip(share + explained * (0.5 - share)));
+}
+
+__device__ inline void softmax(double* values, int n_outputs, i64 stride) {
+  double highest = values[0], total = 0;
+  for (int output = 1; output < n_outputs; output++) highest = larger(values[output * stride], highest);
+  for (int output = 0; output < n_outputs; output++)
+    total += values[output * stride] = own_exp(values[output * stride] - highest);
+  double share = 1.0 / total;
+  for (int output = 0; output < n_outputs; output++) values[output * stride] *= share;
 }
 
 // These two replace one query's outputs by its classes' probabilities.

@@ -5,10 +5,9 @@ from typing import Any
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.algebra import combine, copy, dot, exp, fill, mirror, padded
-from swarmfs.kernels.linear.logistic import softmax
 from swarmfs.kernels.linear.plan import midpoint, soft_clip
 from swarmfs.kernels.linear.products import target
-from swarmfs.kernels.linear.quads import larger, load, store
+from swarmfs.kernels.linear.quads import larger, load, quad, store
 from swarmfs.kernels.linear.routine import routine
 from swarmfs.kernels.linear.workspace import Fit, Work
 
@@ -25,16 +24,29 @@ def decision_weight(share: Any, explained: Any, is_logistic: Any) -> Any:
 
 @routine
 def logistic_probabilities(fit: Fit, work: Work) -> None:
-    """Replace the outputs by [classes, queries]."""
-    stride = padded(fit.n_queries)
+    """Replace the outputs by [classes, queries]. So do the next two."""
     for q in range(0, fit.n_queries, 4):
-        if fit.n_outputs == 1:
-            odds = exp(load(work.outputs, q))
-            chance = 1.0 / (1.0 + odds)
-            store(work.outputs, q, chance)
-            store(work.outputs, stride + q, odds * chance)
-        else:
-            softmax(work.outputs, fit.n_outputs, stride, q)
+        odds = exp(load(work.outputs, q))
+        chance = 1.0 / (1.0 + odds)
+        store(work.outputs, q, chance)
+        store(work.outputs, padded(fit.n_queries) + q, odds * chance)
+
+
+@routine
+def multinomial_probabilities(fit: Fit, work: Work) -> None:
+    stride, outputs = padded(fit.n_queries), work.outputs
+    end = fit.n_outputs * stride
+    for q in range(0, fit.n_queries, 4):
+        highest, total = load(outputs, q), quad(0.0, 0.0, 0.0, 0.0)
+        for place in range(q, end, stride):
+            highest = larger(load(outputs, place), highest)
+        for place in range(q, end, stride):
+            odds = exp(load(outputs, place) - highest)
+            store(outputs, place, odds)
+            total = total + odds
+        share = 1.0 / total
+        for place in range(q, end, stride):
+            store(outputs, place, load(outputs, place) * share)
 
 
 @routine

@@ -17,8 +17,10 @@ from swarmfs.kernels.linear.answers import (
     errors_from_rows,
     indicator_probabilities,
     logistic_probabilities,
+    multinomial_probabilities,
 )
-from swarmfs.kernels.linear.logistic import fit_logistic
+from swarmfs.kernels.linear.logistic import fit_logistic, penalty_from_ridge
+from swarmfs.kernels.linear.multinomial import fit_multinomial
 from swarmfs.kernels.linear.plan import Answer, Exclusion, LinearSettings, Method, Plan
 from swarmfs.kernels.linear.pls import fit_pls
 from swarmfs.kernels.linear.products import centre, compress, cross_products, look_up
@@ -84,7 +86,7 @@ def _write(fit: Fit, work: Work, answer: Any, shift: Any, cuts: Any, numbers: An
 
 
 @cache
-def _fit_masks(method: int) -> Any:
+def _fit_masks(method: int, is_multinomial: bool) -> Any:
     """A kernel for each method, so that a search compiles only what it uses."""
     is_ridge, is_logistic, is_pls = (int(method == known) for known in Method)
 
@@ -146,7 +148,13 @@ def _fit_masks(method: int) -> Any:
                     chosen = choose_penalty(fit, work, least)[0] if setting < 0 else larger(setting, least)
                     solve_ridge(fit, work, work.matrix, chosen)
                 if is_logistic:
-                    chosen = fit_logistic(fit, work, total, least, setting)
+                    if setting < 0:
+                        setting = penalty_from_ridge(fit, total, *choose_penalty(fit, work, least))
+                    chosen = larger(setting, least)
+                    if is_multinomial:
+                        fit_multinomial(fit, work, total, least, chosen)
+                    else:
+                        fit_logistic(fit, work, total, chosen)
                 if is_pls:
                     chosen, explained = fit_pls(fit, work, least, setting)
 
@@ -170,7 +178,9 @@ def _fit_masks(method: int) -> Any:
                 if answer == Answer.ERRORS:
                     out[0] = errors_from_rows(fit, work, hinge)
                     continue
-                if is_logistic:
+                if is_multinomial:
+                    multinomial_probabilities(fit, work)
+                elif is_logistic:
                     logistic_probabilities(fit, work)
                 elif answer != Answer.VALUES:
                     indicator_probabilities(fit, work)
@@ -205,7 +215,9 @@ class CpuFitter:
             8 * n_cells * min(self.device.threads, len(bits)),
             f"Fitting {size:,} columns on {shape.n_references:,} rows",
         )
-        fit_masks = _fit_masks(int(settings.method))
+        fit_masks = _fit_masks(
+            int(settings.method), settings.method == Method.LOGISTIC and shape.n_outputs > 1
+        )
 
         idle: list[np.ndarray] = []  # fresh memory is slow to touch, so the chunks of a batch pass theirs on
 

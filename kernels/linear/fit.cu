@@ -139,7 +139,11 @@ extern "C" __global__ void __launch_bounds__(256, 2)
           setting < 0 ? choose_penalty(fit, work, centred.least).penalty : larger(setting, centred.least);
       factors = solve_ridge(fit, work, work.matrix, penalty);
     }
-    if (METHOD == LOGISTIC) fit_logistic(fit, work, centred, setting);
+    if (METHOD == LOGISTIC) {
+      if (setting < 0) setting = penalty_from_ridge(fit, centred.total, choose_penalty(fit, work, centred.least));
+      if (n_outputs > 1) fit_multinomial(fit, work, centred, larger(setting, centred.least));
+      else fit_logistic(fit, work, centred.total, larger(setting, centred.least));
+    }
     if (METHOD == PLS) explained = fit_pls(fit, work, centred.least, setting);
 
     i64 place = (i64)item * answer_width;

@@ -85,7 +85,7 @@ def centre(fit: Fit, work: Work) -> tuple[float, float]:
         sums[i] = matrix[i * stride + ones]
     for i in range(fit.size):
         largest = larger(matrix[i * stride + i], largest)
-    share = 1.0 / total
+    share, work.means[ones] = 1.0 / total, total
     for i in range(ones):
         mean, start = sums[i] * share, i & -4
         work.means[i] = mean

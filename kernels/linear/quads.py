@@ -160,11 +160,15 @@ def transpose_block(typing: Any, target: Any, source: Any, stride: Any) -> Any:
     return types.none(target, source, types.int64), emit
 
 
-def tile(n_rows: int, n_quads: int) -> Any:
-    """out[i, j] += a[k, i] * b[k, j] for each k in turn, on a tile of `out` that stays in registers."""
+def tile(n_rows: int, n_quads: int, turned: bool = False) -> Any:
+    """out[i, j] += a[k, i] * b[k, j] for each k in turn, on a tile of `out` that stays in registers.
+
+    If `turned`, it is a[i, k].
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         out, out_stride, a, a_stride, b, b_stride, depth = args
+        k_step, i_step = (_LONG(1), a_stride) if turned else (a_stride, _LONG(1))
         places = {
             (i, j): _place(builder, out, builder.add(builder.mul(out_stride, _LONG(i)), _LONG(4 * j)))
             for i in range(n_rows)
@@ -175,11 +179,11 @@ def tile(n_rows: int, n_quads: int) -> Any:
             for cell, place in places.items()
         }
         with cgutils.for_range(builder, depth) as loop:
-            a_row = builder.gep(a, [builder.mul(loop.index, a_stride)])
+            a_row = builder.gep(a, [builder.mul(loop.index, k_step)])
             b_row = builder.gep(b, [builder.mul(loop.index, b_stride)])
             quads = [builder.load(_place(builder, b_row, _LONG(4 * j)), align=8) for j in range(n_quads)]
             for i in range(n_rows):
-                factor = _spread(builder, builder.load(builder.gep(a_row, [_LONG(i)])))
+                factor = _spread(builder, builder.load(builder.gep(a_row, [builder.mul(i_step, _LONG(i))])))
                 for j, lanes in enumerate(quads):
                     builder.store(_fma(builder, factor, lanes, builder.load(totals[i, j])), totals[i, j])
         for cell, place in places.items():

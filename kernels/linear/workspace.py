@@ -9,6 +9,7 @@ from swarmfs.kernels.linear.plan import Method
 CHUNK = 48  # rows or columns that are read from the table at a time
 N_PENALTIES = 24
 MOST_AUTO_COMPONENTS = 30
+MOST_HESSIAN_CELLS = 1 << 22  # past this, classes share their Hessians
 _MOST_SHARED_CELLS = 1 << 22
 
 
@@ -18,7 +19,7 @@ class Work(NamedTuple):
     matrix: Any  # [stride, stride]: cross products of the columns, the targets and a column of ones
     steps: Any  # [stride, stride], from `factor`
     inverses: Any  # [stride], from `factor`
-    means: Any  # [stride]
+    means: Any  # [stride]: of the columns and the targets, then the total weight
     coefficients: Any  # [outputs, stride]: one for each column, then the intercept
     vectors: Any  # [4 * outputs + 4, stride]
     spare: Any  # [stride, stride]
@@ -67,6 +68,11 @@ def matrix_stride(size: Any, n_outputs: Any) -> Any:
     return stride if stride % 64 else stride + 4
 
 
+def row_cells(n_references: int, n_outputs: int) -> int:
+    """What a descent takes for its rows."""
+    return (3 * n_outputs + 5) * (n_references + 4)
+
+
 def lay_out(method: Method, setting: float, shape: Shape, size: int, fits: bool) -> np.ndarray:
     """Where each buffer of `Work` starts, and then their end, for masks of up to `size` columns.
 
@@ -80,7 +86,10 @@ def lay_out(method: Method, setting: float, shape: Shape, size: int, fits: bool)
     if not fits:
         extra = 0
     elif method == Method.LOGISTIC:
-        extra = (stride + 4 * n_outputs + 6) * (shape.n_references + 4)
+        extra = row_cells(shape.n_references, n_outputs) + stride * (shape.n_references + 4)
+        if n_outputs > 1:
+            hessian = (1 + stride) * stride
+            extra += stride * shape.n_references + min(n_outputs * hessian, max(MOST_HESSIAN_CELLS, hessian))
     elif method == Method.PLS:
         extra = 2 * (min(stride, MOST_AUTO_COMPONENTS if setting < 0 else int(setting)) + 4) * stride
     else:

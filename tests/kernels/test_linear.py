@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.linear.model import open_linear
 from swarmfs.kernels.linear.plan import LinearSettings, Method
+from swarmfs.kernels.linear.single import fit_single
+from swarmfs.kernels.linear.workspace import MOST_HESSIAN_CELLS
 from swarmfs.kernels.packing import pack
 from tests.support.reference_linear import as_outputs, as_probabilities, predict_job
 
@@ -195,6 +198,23 @@ def test_logistic_regression_converges_on_separable_rows(n_classes, alpha):
     check(answers(Cpu(1), *case), *case)
 
 
+def test_many_classes_match_the_reference_on_both_devices(cuda):
+    """Most rows are too far from a class to be summed into its Hessian."""
+    values, targets, weights = table(250, 5, 41)
+    case = LOGISTIC, 41, (values, targets, weights + 0.5), [folds(np.arange(250), 5)[:1]], masks_of([4], 5)
+    check(found := answers(Cpu(1), *case), *case)
+    assert_same(found, answers(cuda, *case))
+
+
+def test_classes_that_share_their_hessians_reach_the_optimum():
+    (values, targets, _), alpha = table(330, 300, 50), 20.0
+    assert MOST_HESSIAN_CELLS < 50 * 300**2
+    slopes, intercepts, _ = fit_single(values, targets, 50, replace(LOGISTIC, alpha=alpha), None)
+    residuals = softmax(values.T @ slopes.T + intercepts, axis=1) - np.eye(50)[targets]
+    np.testing.assert_allclose(-(values @ residuals).T / alpha, slopes, atol=5e-4)
+    np.testing.assert_allclose(residuals.mean(axis=0), 0, atol=1e-5)
+
+
 @pytest.mark.parametrize("method", Method)
 @pytest.mark.parametrize("setting", [None, 0, 10**9])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -216,7 +236,7 @@ def test_degenerate_jobs_have_defined_answers(cuda, method, setting, n_classes):
         assert (found["predictions"][0, :, 2] == targets[9]).all()
     else:
         np.testing.assert_allclose(found["predictions"][0, 1, 0], targets[5:30].mean(), atol=1e-3)
-    if n_classes < 3:
+    if n_classes < 3 or method == Method.LOGISTIC:
         assert_same(found, answers(cuda, *case))
 
 
