@@ -5,7 +5,7 @@ from typing import Any
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.algebra import combine, copy, dot, exp, fill, mirror, padded
-from swarmfs.kernels.linear.plan import midpoint, soft_clip
+from swarmfs.kernels.linear.plan import Answer, midpoint, soft_clip
 from swarmfs.kernels.linear.products import target
 from swarmfs.kernels.linear.quads import larger, load, quad, store
 from swarmfs.kernels.linear.routine import routine
@@ -15,7 +15,7 @@ _soft_clip, _midpoint = helper(soft_clip), helper(midpoint)
 
 
 @helper
-def decision_weight(share: Any, explained: Any, is_logistic: Any) -> Any:
+def _decision_weight(share: Any, explained: Any, is_logistic: Any) -> Any:
     """The class predicted is the one whose probability times this is highest."""
     if share == 0:
         return 0.0
@@ -62,6 +62,29 @@ def indicator_probabilities(fit: Fit, work: Work) -> None:
             total += outputs[place]
         for place in range(q, end, stride):
             outputs[place] /= total
+
+
+@routine
+def write_answers(
+    fit: Fit, work: Work, shift: Any, shares: Any, answer: Any, explained: Any, is_logistic: Any,
+    numbers: Any, classes: Any,
+) -> None:  # fmt: skip
+    """From the values or probabilities in the outputs."""
+    n_classes, stride, cuts = max(fit.n_outputs, 2), padded(fit.n_queries), work.vectors
+    for c in range(n_classes if answer == Answer.CLASSES else 0):
+        cuts[c] = _decision_weight(shares[c], explained, is_logistic)
+    for q in range(fit.n_queries):
+        own = at(work.outputs, q)
+        if answer == Answer.VALUES:
+            numbers[q] = own[0] + shift
+        elif answer == Answer.PROBABILITIES:
+            for c in range(n_classes):
+                numbers[q * n_classes + c] = own[c * stride]
+        else:
+            best = 0
+            for c in range(1, n_classes):
+                best = c if own[c * stride] * cuts[c] > own[best * stride] * cuts[best] else best
+            classes[q] = best
 
 
 @routine

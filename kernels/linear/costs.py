@@ -1,6 +1,6 @@
 """Rough times on one core, in round figures from timings of the numba kernel with AVX2."""
 
-from swarmfs.kernels.linear.plan import LinearSettings, Method
+from swarmfs.kernels.linear.plan import LinearSettings, Method, count_outputs
 
 
 def fit_ns(
@@ -29,4 +29,4 @@ def job_ns(
 ) -> float:
     """With the rows read for each mask, as in a search that samples them."""
     reading = products_ns(n_references, min(size, n_references))
-    return reading + fit_ns(settings, n_queries, n_references, size, n_classes if n_classes > 2 else 1)
+    return reading + fit_ns(settings, n_queries, n_references, size, count_outputs(n_classes))

@@ -9,15 +9,15 @@ from swarmfs.kernels.bits.words import list_bits
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.intrinsics import pointer
-from swarmfs.kernels.jit import helper, kernel
+from swarmfs.kernels.jit import kernel
 from swarmfs.kernels.linear.algebra import add_scaled, copy, fill, padded
 from swarmfs.kernels.linear.answers import (
-    decision_weight,
     errors_from_products,
     errors_from_rows,
     indicator_probabilities,
     logistic_probabilities,
     multinomial_probabilities,
+    write_answers,
 )
 from swarmfs.kernels.linear.logistic import fit_logistic, penalty_from_ridge
 from swarmfs.kernels.linear.multinomial import fit_multinomial
@@ -33,20 +33,8 @@ from swarmfs.kernels.linear.ridge import (
     solve_ridge,
 )
 from swarmfs.kernels.linear.routine import routine
-from swarmfs.kernels.linear.workspace import Fit, Shape, Work, lay_out, matrix_stride
+from swarmfs.kernels.linear.workspace import Fit, Shape, Work, buffers, lay_out, stride_in_kernel
 from swarmfs.kernels.memory import require_host_bytes
-
-_matrix_stride = helper(matrix_stride)
-
-
-@helper
-def _buffers(scratch: Any, starts: Any) -> Work:
-    return Work(
-        at(scratch, starts[0]), at(scratch, starts[1]), at(scratch, starts[2]), at(scratch, starts[3]),
-        at(scratch, starts[4]), at(scratch, starts[5]), at(scratch, starts[6]), at(scratch, starts[7]),
-        at(scratch, starts[8]), at(scratch, starts[9]), at(scratch, starts[10]), at(scratch, starts[11]),
-        at(scratch, starts[12]),
-    )  # fmt: skip
 
 
 @routine
@@ -68,23 +56,6 @@ def _sum_parts(fit: Fit, work: Work, parts: Any, owners: Any, mask: Any, shares:
         first, parts = end, at(parts, 2)
 
 
-@routine
-def _write(fit: Fit, work: Work, answer: Any, shift: Any, cuts: Any, numbers: Any, classes: Any) -> None:
-    n_classes, stride = max(fit.n_outputs, 2), padded(fit.n_queries)
-    for q in range(fit.n_queries):
-        own = at(work.outputs, q)
-        if answer == Answer.VALUES:
-            numbers[q] = own[0] + shift
-        elif answer == Answer.PROBABILITIES:
-            for c in range(n_classes):
-                numbers[q * n_classes + c] = own[c * stride]
-        else:
-            best = 0
-            for c in range(1, n_classes):
-                best = c if own[c * stride] * cuts[c] > own[best * stride] * cuts[best] else best
-            classes[q] = best
-
-
 @cache
 def _fit_masks(method: int, is_multinomial: bool) -> Any:
     """A kernel for each method, so that a search compiles only what it uses."""
@@ -100,7 +71,7 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
         [jobs, references or queries, stride, stride]. The answers go to `numbers` or `classes`, which are
         [masks, jobs of a swarm, answers]. `indices` is four lines of scratch.
         """
-        work = _buffers(pointer(scratch), pointer(starts))
+        work = buffers(pointer(scratch), pointer(starts))
         n_columns, n_each = table.shape[0], numbers.shape[1]
         n_particles = len(bits) * n_each // len(plan.rows)
         listed, owners, kept_stride = pointer(indices[0]), pointer(indices[3]), kept.shape[3]
@@ -126,7 +97,8 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
                     pointer(table), columns, at(pointer(plan.rows), line), at(pointer(plan.targets), line),
                     at(pointer(plan.weights), line), at(pointer(plan.roots), line), n_references, n_queries,
                     plan.n_weighted[job], first_query, own_size, n_outputs,
-                    _matrix_stride(own_size, n_outputs), padded(first_query + n_queries) if compressed else 0,
+                    stride_in_kernel(own_size, n_outputs),
+                    padded(first_query + n_queries) if compressed else 0,
                 )  # fmt: skip
                 if compressed:
                     compress(fit, work, size)
@@ -184,11 +156,11 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
                     logistic_probabilities(fit, work)
                 elif answer != Answer.VALUES:
                     indicator_probabilities(fit, work)
-                cuts = work.vectors
-                for c in range(plan.shares.shape[1]):
-                    cuts[c] = decision_weight(plan.shares[job, c], explained, is_logistic)
                 own_classes = at(pointer(classes), place * classes.shape[2])
-                _write(fit, work, answer, plan.shifts[job], cuts, out, own_classes)
+                shares = at(pointer(plan.shares), job * plan.shares.shape[1])
+                write_answers(
+                    fit, work, plan.shifts[job], shares, answer, explained, is_logistic, out, own_classes
+                )
         return chosen
 
     return kernel(fit_masks)
@@ -215,9 +187,7 @@ class CpuFitter:
             8 * n_cells * min(self.device.threads, len(bits)),
             f"Fitting {size:,} columns on {shape.n_references:,} rows",
         )
-        fit_masks = _fit_masks(
-            int(settings.method), settings.method == Method.LOGISTIC and shape.n_outputs > 1
-        )
+        fit_masks = _fit_masks(int(settings.method), settings.is_multinomial(shape.n_outputs))
 
         idle: list[np.ndarray] = []  # fresh memory is slow to touch, so the chunks of a batch pass theirs on
 

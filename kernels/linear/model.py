@@ -10,7 +10,7 @@ from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Array, Device
 from swarmfs.kernels.jobs import Jobs, Predictor
 from swarmfs.kernels.linear.costs import fit_ns, products_ns
-from swarmfs.kernels.linear.plan import Answer, LinearSettings, Plan, make_plan
+from swarmfs.kernels.linear.plan import Answer, LinearSettings, Plan, count_outputs, make_plan
 from swarmfs.kernels.linear.refits import Refitted, split_jobs
 from swarmfs.kernels.linear.workspace import Shape, matrix_stride
 from swarmfs.kernels.packing import pack
@@ -37,7 +37,7 @@ def shape_of(plan: Plan, n_classes: int) -> Shape:
         n_references=int(plan.n_references.max()),
         n_queries=int(plan.n_queries.max()),
         fewest_references=int(plan.n_references[plan.n_queries > 0].min()),
-        n_outputs=n_classes if n_classes > 2 else 1,
+        n_outputs=count_outputs(n_classes),
         n_parts=int(plan.parts[..., 1].max()) + 1,
         leaves_out=plan.groups.size > 0,
         largest_group=int((plan.groups[..., 2] - plan.groups[..., 1]).max(initial=0)),

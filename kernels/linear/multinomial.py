@@ -29,10 +29,9 @@ from swarmfs.kernels.linear.logistic import TOLERANCE, start_at_shares
 from swarmfs.kernels.linear.products import read_columns
 from swarmfs.kernels.linear.quads import fma, larger, load, quad, store
 from swarmfs.kernels.linear.routine import routine
-from swarmfs.kernels.linear.workspace import CHUNK, MOST_HESSIAN_CELLS, Fit, Work, matrix_stride
+from swarmfs.kernels.linear.workspace import CHUNK, MOST_HESSIAN_CELLS, Fit, Work, stride_in_kernel
 
 _CLASSES_A_ROW = 32  # on average, a row is summed into the Hessians of about this many classes at most
-_matrix_stride = helper(matrix_stride)
 
 
 class _Design(NamedTuple):
@@ -42,7 +41,7 @@ class _Design(NamedTuple):
     by_row: Any  # [rows, stride]
     hessians: Any  # [n_hessians, 1 + stride, stride]: the inverses, then the steps
     stride: int
-    n_hessians: int  # class c uses number c % n_hessians
+    n_hessians: Any  # class c uses number c % n_hessians
     least: float
 
 
@@ -203,7 +202,7 @@ _descend = descent(
 def fit_multinomial(fit: Fit, work: Work, total: Any, least: Any, penalty: Any) -> None:
     """From the centred matrix."""
     size, n, rows = fit.size, fit.n_references, start_at_shares(fit, work)
-    stride, by_row = _matrix_stride(size, 0), at(rows.end, (size + 1) * rows.stride)
+    stride, by_row = stride_in_kernel(size, 0), at(rows.end, (size + 1) * rows.stride)
     design = _Design(rows.end, by_row, at(by_row, n * stride), stride, np.int64(1), least)
     read_columns(fit, work, np.int64(0), n, design.by_column, rows.stride)
     for k in range(size + 1):

@@ -53,6 +53,9 @@ class LinearSettings:
         value = self.n_components if self.method == Method.PLS else self.alpha
         return AUTO if value is None else float(value)
 
+    def is_multinomial(self, n_outputs: int) -> bool:
+        return self.method == Method.LOGISTIC and n_outputs > 1
+
     @property
     def leaves_out_exactly(self) -> bool:
         """Whether a formula gives the fit without a group, so that none of its labels has a say."""
@@ -120,6 +123,11 @@ def make_plan(
         n_references, n_queries, n_weighted, exclusion, rows, own_targets - shifts[:, None], own_weights,
         np.sqrt(own_weights), own_settings, shifts, shares, parts, groups,
     )  # fmt: skip
+
+
+def count_outputs(n_classes: int) -> int:
+    """Values and two classes have one."""
+    return n_classes if n_classes > 2 else 1
 
 
 def balancing_weights(totals: np.ndarray) -> np.ndarray:

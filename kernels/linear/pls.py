@@ -49,6 +49,61 @@ def _leading_direction(fit: Fit, work: Work, covariances: Any, out: Any, previou
     return True
 
 
+@helper
+def most_components(fit: Fit, setting: Any) -> Any:
+    return min(fit.size, fit.n_references, MOST_AUTO_COMPONENTS if setting < 0 else int(setting))
+
+
+def component_finder(multiply: Any) -> Any:
+    """`multiply(fit, work, vector, out)` applies the centred cross products of the columns."""
+
+    def find_components(
+        fit: Fit, work: Work, least: Any, all_squares: Any, most: Any, enough: Any
+    ) -> tuple[float, float]:
+        """Adds components until the residual sum of squares is `enough`. Returns their count, and the R².
+
+        `vectors` must hold each target's covariances with the columns.
+        """
+        size, stride, n_outputs, squares = fit.size, fit.stride, fit.n_outputs, all_squares
+        rotations, loadings = work.extra, at(work.extra, most * stride)  # the loadings are negated
+        covariances, overlaps = work.vectors, at(work.vectors, n_outputs * stride)
+        fill(work.coefficients, n_outputs * stride, 0.0)
+        n_components = 0
+        while n_components < most and (n_components == 0 or squares > enough):
+            rotation, loading = at(rotations, n_components * stride), at(loadings, n_components * stride)
+            if not _leading_direction(fit, work, covariances, rotation, overlaps):
+                break
+            dots(overlaps, loadings, stride, n_components, rotation, size)
+            combine(rotation, size, overlaps, rotations, stride, n_components)
+            multiply(fit, work, rotation, loading)
+            variance = dot(rotation, loading, size)
+            if not variance > _NOISE * least * dot(rotation, rotation, size):
+                break
+            share = 1.0 / variance
+            for output in range(n_outputs):
+                own = at(covariances, output * stride)
+                covariance = dot(own, rotation, size)
+                slope = covariance * share
+                squares -= slope * covariance
+                add_scaled(own, loading, size, -slope)
+                add_scaled(at(work.coefficients, output * stride), rotation, size, slope)
+            scale(loading, size, -share)
+            n_components += 1
+        set_intercepts(fit, work)
+        return float(n_components), 1.0 - squares / all_squares
+
+    return routine(find_components)
+
+
+@helper
+def _multiply(fit: Fit, work: Work, vector: Any, out: Any) -> None:
+    fill(out, fit.size, 0.0)
+    combine(out, fit.size, vector, work.matrix, fit.stride, fit.size)
+
+
+_find_components = component_finder(_multiply)
+
+
 @routine
 def fit_pls(fit: Fit, work: Work, least: Any, setting: Any) -> tuple[float, float]:
     """From the centred matrix. Returns the count of components, and the R² of the training rows.
@@ -56,38 +111,10 @@ def fit_pls(fit: Fit, work: Work, least: Any, setting: Any) -> tuple[float, floa
     With a negative `setting`, components are added until the residuals are no larger than the noise. The
     estimate of that is ridge's, at its automatic penalty.
     """
-    size, stride, n_outputs = fit.size, fit.stride, fit.n_outputs
-    most, squares, enough = min(size, int(setting)), target_squares(fit, work), -math.inf
-    if setting < 0:
-        most, enough = min(size, MOST_AUTO_COMPONENTS), choose_penalty(fit, work, least)[1]
+    size, stride, squares = fit.size, fit.stride, target_squares(fit, work)
+    enough = choose_penalty(fit, work, least)[1] if setting < 0 else -math.inf
     mirror(work.matrix, size, stride)
-    rotations, loadings = work.extra, at(work.extra, most * stride)  # the loadings are negated
-    overlaps, covariances = work.vectors, at(work.vectors, stride)
-    fill(work.coefficients, n_outputs * stride, 0.0)
-    for output in range(n_outputs):
+    for output in range(fit.n_outputs):
         for i in range(size):
-            covariances[output * stride + i] = work.matrix[i * stride + size + output]
-    n_components = 0
-    while n_components < most and (n_components == 0 or squares > enough):
-        rotation, loading = at(rotations, n_components * stride), at(loadings, n_components * stride)
-        if not _leading_direction(fit, work, covariances, rotation, overlaps):
-            break
-        dots(overlaps, loadings, stride, n_components, rotation, size)
-        combine(rotation, size, overlaps, rotations, stride, n_components)
-        fill(loading, size, 0.0)
-        combine(loading, size, rotation, work.matrix, stride, size)
-        variance = dot(rotation, loading, size)
-        if not variance > _NOISE * least * dot(rotation, rotation, size):
-            break
-        share = 1.0 / variance
-        for output in range(n_outputs):
-            own = at(covariances, output * stride)
-            covariance = dot(own, rotation, size)
-            slope = covariance * share
-            squares -= slope * covariance
-            add_scaled(own, loading, size, -slope)
-            add_scaled(at(work.coefficients, output * stride), rotation, size, slope)
-        scale(loading, size, -share)
-        n_components += 1
-    set_intercepts(fit, work)
-    return float(n_components), 1.0 - squares / target_squares(fit, work)
+            work.vectors[output * stride + i] = work.matrix[i * stride + size + output]
+    return _find_components(fit, work, least, squares, most_components(fit, setting), enough)

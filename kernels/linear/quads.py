@@ -99,6 +99,15 @@ def smaller(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def root(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_QUAD, [_QUAD])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v4f64"), args)
+
+    return QUAD(QUAD), emit
+
+
+@intrinsic
 def shifted_bits(typing: Any, lanes: Any) -> Any:
     """Each lane's lowest 12 bits as its sign and exponent."""
 

@@ -29,6 +29,8 @@ _LEAST_SLACK = 1e-14  # of 1 - leverage, which is 0 for a row that nothing else 
 # Added to the deviance at each step down the penalties, which settles a flat likelihood. Of 0, 0.5, 1 and 2,
 # this gave the best held-out scores on 18 public tables of classes and values.
 _PULL = 0.5
+FIRST_PENALTY, PENALTY_STEP = 10.0, 1 / 3  # the candidates fall by thirds from ten times the matrix's trace
+LEAST_LEFT = 1e-15  # of the targets' sum of squares; less is lost in rounding
 
 
 @helper
@@ -92,11 +94,22 @@ def _tridiagonalise(fit: Fit, work: Work) -> None:
             combine_four(rows, stride, width - start, at(normal, i), stride, at(change, start), -stride, 2)
 
 
+@helper
+def likeliest(fit: Fit, left: Any, logs: Any) -> Any:
+    """Of the candidates, given the sum of squares that each leaves, and its log determinant."""
+    best, lowest = 0, math.inf
+    for g in range(N_PENALTIES):
+        deviance = fma(fit.n_weighted - 1, log(left[g]), logs[g]) + _PULL * g
+        if deviance < lowest:
+            best, lowest = g, deviance
+    return best
+
+
 @routine
 def choose_penalty(fit: Fit, work: Work, least: Any) -> tuple[float, float]:
     """The penalty with the highest marginal likelihood, and the penalised sum of squares that it leaves.
 
-    The candidates fall by thirds from ten times the matrix's trace. In tridiagonal form each costs one pass.
+    In tridiagonal form each candidate costs one pass.
     """
     _tridiagonalise(fit, work)
     size, stride, matrix = fit.size, fit.stride, work.spare
@@ -105,7 +118,7 @@ def choose_penalty(fit: Fit, work: Work, least: Any) -> tuple[float, float]:
     squares, penalty = target_squares(fit, work), 0.0
     for i in range(size):
         penalty += work.matrix[i * stride + i]
-    penalty *= 10.0
+    penalty *= FIRST_PENALTY
     for g in range(N_PENALTIES):
         penalties[g], inverses[g], left[g], ratios[g], logs[g] = (
             larger(penalty, least),
@@ -114,7 +127,7 @@ def choose_penalty(fit: Fit, work: Work, least: Any) -> tuple[float, float]:
             1.0,
             0.0,
         )
-        penalty *= 1 / 3
+        penalty *= PENALTY_STEP
     fill(sides, fit.n_outputs * N_PENALTIES, 0.0)
     for i in range(size):
         row, link = at(matrix, i * stride), matrix[(i - 1) * stride + i] if i else 0.0
@@ -130,12 +143,9 @@ def choose_penalty(fit: Fit, work: Work, least: Any) -> tuple[float, float]:
         if i % 24 == 23 or i == size - 1:  # before the product can underflow
             for g in range(N_PENALTIES):
                 logs[g], ratios[g] = logs[g] - log(ratios[g]), 1.0
-    best, lowest = 0, math.inf
-    for g in range(N_PENALTIES):
-        left[g] = larger(left[g], squares * 1e-15)
-        deviance = fma(fit.n_weighted - 1, log(left[g]), logs[g]) + _PULL * g
-        if deviance < lowest:
-            best, lowest = g, deviance
+    for g in range(0, N_PENALTIES, 4):
+        store(left, g, larger(load(left, g), squares * LEAST_LEFT))
+    best = likeliest(fit, left, logs)
     return penalties[best], left[best]
 
 

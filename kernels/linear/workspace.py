@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from swarmfs.kernels.intrinsics import offset as at
+from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.plan import Method
 
 CHUNK = 48  # rows or columns that are read from the table at a time
@@ -34,7 +36,7 @@ class Work(NamedTuple):
 class Fit(NamedTuple):
     """One mask on one job. Rows are numbered by their place in the job's list."""
 
-    table: Any  # float32 [columns, rows]
+    table: Any  # float32 [columns, rows], or the `Cells` of a sparse subset
     columns: Any  # where each column of the mask starts in the table
     rows: Any
     targets: Any
@@ -68,13 +70,36 @@ def matrix_stride(size: Any, n_outputs: Any) -> Any:
     return stride if stride % 64 else stride + 4
 
 
+stride_in_kernel = helper(matrix_stride)
+
+
+@helper
+def buffers(scratch: Any, starts: Any) -> Work:
+    return Work(
+        at(scratch, starts[0]), at(scratch, starts[1]), at(scratch, starts[2]), at(scratch, starts[3]),
+        at(scratch, starts[4]), at(scratch, starts[5]), at(scratch, starts[6]), at(scratch, starts[7]),
+        at(scratch, starts[8]), at(scratch, starts[9]), at(scratch, starts[10]), at(scratch, starts[11]),
+        at(scratch, starts[12]),
+    )  # fmt: skip
+
+
+def starts_of(lengths: Work) -> np.ndarray:
+    """Where each buffer starts, and then their end."""
+    return np.cumsum([0, *(-(-length // 8) * 8 for length in lengths)])  # whole cache lines
+
+
+def component_cells(setting: float, stride: int, n_references: int) -> int:
+    """What PLS takes for its rotations and loadings."""
+    return 2 * (min(stride, n_references, MOST_AUTO_COMPONENTS if setting < 0 else int(setting)) + 4) * stride
+
+
 def row_cells(n_references: int, n_outputs: int) -> int:
     """What a descent takes for its rows."""
     return (3 * n_outputs + 5) * (n_references + 4)
 
 
 def lay_out(method: Method, setting: float, shape: Shape, size: int, fits: bool) -> np.ndarray:
-    """Where each buffer of `Work` starts, and then their end, for masks of up to `size` columns.
+    """`starts_of` the buffers, for masks of up to `size` columns.
 
     Without `fits`, only the cross products are wanted.
     """
@@ -91,7 +116,7 @@ def lay_out(method: Method, setting: float, shape: Shape, size: int, fits: bool)
             hessian = (1 + stride) * stride
             extra += stride * shape.n_references + min(n_outputs * hessian, max(MOST_HESSIAN_CELLS, hessian))
     elif method == Method.PLS:
-        extra = 2 * (min(stride, MOST_AUTO_COMPONENTS if setting < 0 else int(setting)) + 4) * stride
+        extra = component_cells(setting, stride, shape.n_references)
     else:
         extra = (stride + n_outputs) * n_rows + shape.largest_group * (stride + 1) if shape.leaves_out else 0
     shared = shape.n_parts * stride**2
@@ -110,4 +135,4 @@ def lay_out(method: Method, setting: float, shape: Shape, size: int, fits: bool)
         extra=extra,
         shared=shared if shared <= _MOST_SHARED_CELLS else 0,
     )
-    return np.cumsum([0, *(-(-length // 8) * 8 for length in lengths)])  # whole cache lines
+    return starts_of(lengths)

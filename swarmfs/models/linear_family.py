@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from swarmfs.models import class_weights
-from swarmfs.models.base import Request, Response
+from swarmfs.models.base import Kernels, Request, Response
 
 if TYPE_CHECKING:
+    from swarmfs.data.stack import Stack
     from swarmfs.data.target import Target
     from swarmfs.data.training_set import TrainingSet
     from swarmfs.kernels.device import Device
@@ -49,6 +50,16 @@ class LinearFamily(class_weights.WeighsClasses, ABC):
         adapted.class_weight = class_weights.resolve(self.class_weight, request)
         return adapted
 
+    def load(self, stack: Stack, device: Device, request: Request) -> LoadedModel:
+        from swarmfs.models.loading import load_kernels
+
+        dense = load_kernels(cast(Kernels, self), stack, device)
+        if not stack.features.is_sparse:
+            return dense
+        from swarmfs.models.linear_sparse import SparseLinear
+
+        return SparseLinear(dense, self.kernel_settings(stack.target.classes), device, stack)
+
     def open(self, device: Device, encoded: np.ndarray, target: Target) -> LoadedModel:
         from swarmfs.kernels.linear.model import open_linear
 
@@ -61,7 +72,10 @@ class LinearFamily(class_weights.WeighsClasses, ABC):
         from swarmfs.models.linear_fitting import fit_linear
 
         settings = self.kernel_settings(target.classes)
-        fitted = fit_linear(values.T, target.values, target.n_classes, settings, target.weights)
+        background = training_set.preparation.background[columns] if training_set.features.is_sparse else None
+        fitted = fit_linear(
+            values.T, target.values, target.n_classes, settings, target.weights, background=background
+        )
         return fitted, not isinstance(values, np.ndarray)
 
     def in_sklearn(self, target: Target) -> Any:

@@ -8,10 +8,20 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from swarmfs.kernels.linear.plan import AUTO, LinearSettings, Method, balancing_weights, midpoint, soft_clip
-from swarmfs.kernels.linear.single import Solution, fit_single
+from swarmfs.kernels.linear.plan import (
+    AUTO,
+    LinearSettings,
+    Method,
+    balancing_weights,
+    count_outputs,
+    midpoint,
+    soft_clip,
+)
+from swarmfs.kernels.linear.single import Solution, fit_single, fit_single_sparse
+from swarmfs.kernels.linear.sparse import prefers_cells
 from swarmfs.kernels.memory import require_host_bytes
 from swarmfs.models.linear_estimator import LinearEstimator
+from swarmfs.models.sparse_masks import find_cells, less_background
 
 # Past these, the kernel's square matrix or a dense copy costs more than scikit-learn's iterative solvers.
 _MOST_SIDE, _MOST_DENSE_CELLS = 2048, 1 << 26
@@ -21,22 +31,23 @@ _ABSENT = -300.0  # the log odds of a class that has no training rows, as in the
 
 
 def fit_linear(
-    X: Any, y: np.ndarray, n_classes: int, settings: LinearSettings, weights: Any, library: str | None = None
-) -> LinearEstimator:
-    """`X` is prepared [rows, columns], dense or sparse, and `y` holds values or class indices."""
-    n_rows, n_columns = X.shape
-    too_large = min(X.shape) > _MOST_SIDE or (sparse.issparse(X) and n_rows * n_columns > _MOST_DENSE_CELLS)
-    if library is None and not too_large:
-        solution = fit_single(_dense(X).T, y, n_classes, settings, weights)
-    else:
-        if settings.setting == AUTO:  # the penalty is a ratio of variances, which a sample shows as well
-            n_sampled = max(min(_SAMPLE_ROWS, _MOST_DENSE_CELLS // n_columns), 64) if too_large else n_rows
-            rows = np.arange(min(n_sampled, n_rows)) * n_rows // min(n_sampled, n_rows)
-            sampled = None if weights is None else weights[rows]
-            settings = fit_single(_dense(X[rows]).T, y[rows], n_classes, settings, sampled).settings
-            if settings.alpha is not None and len(rows) < n_rows:
-                most = _MOST_NOISE * n_columns * (1.0 if weights is None else weights.mean())
-                settings = replace(settings, alpha=min(settings.alpha, most))
+    X: Any, y: np.ndarray, n_classes: int, settings: LinearSettings, weights: Any, library: str | None = None,
+    background: np.ndarray | None = None,
+) -> LinearEstimator:  # fmt: skip
+    """`X` is prepared [rows, columns], dense or sparse, and `y` holds values or class indices.
+
+    If `X` was made from a sparse table, `background` is what a zero became in each column.
+    """
+    solution = None
+    if library is None or settings.setting == AUTO:
+        solution = _fit_from_cells(X, y, n_classes, settings, weights, background)
+        if solution is None and not _is_too_large(X):
+            solution = fit_single(_dense(X).T, y, n_classes, settings, weights)
+    if library or solution is None:
+        if settings.setting == AUTO:
+            settings = (
+                solution.settings if solution else _choose_on_sample(X, y, n_classes, settings, weights)
+            )
         solution = _fit_in_library(X, y, n_classes, settings, weights, library)
     coefficients, intercepts, settings = solution
     chosen: dict[str, Any] = {"alpha_": settings.alpha, "n_components_": settings.n_components}
@@ -49,6 +60,44 @@ def fit_linear(
     if settings.cut_at_shares:
         fitted.cuts = _cuts_at_shares(fitted, X, y, weights)
     return fitted
+
+
+def _fit_from_cells(
+    X: Any,
+    y: np.ndarray,
+    n_classes: int,
+    settings: LinearSettings,
+    weights: Any,
+    background: np.ndarray | None,
+) -> Solution | None:
+    """None unless the table is sparse, and the subset is one that a search would fit in this way."""
+    if background is None and not sparse.issparse(X):
+        return None
+    background = np.zeros(X.shape[1]) if background is None else background
+    cells = less_background(find_cells(X.T, background), background)
+    if not prefers_cells(settings, X.shape[0], X.shape[1], cells.nnz, count_outputs(n_classes)):
+        return None
+    slopes, intercepts, settings = fit_single_sparse(cells, y, n_classes, settings, weights)
+    return Solution(slopes, intercepts - np.einsum("oc,c->o", slopes, background), settings)
+
+
+def _is_too_large(X: Any) -> bool:
+    return min(X.shape) > _MOST_SIDE or (sparse.issparse(X) and X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS)
+
+
+def _choose_on_sample(
+    X: Any, y: np.ndarray, n_classes: int, settings: LinearSettings, weights: Any
+) -> LinearSettings:
+    """The penalty is a ratio of variances, which a sample shows as well."""
+    n_rows, n_columns = X.shape
+    n_sampled = min(max(min(_SAMPLE_ROWS, _MOST_DENSE_CELLS // n_columns), 64), n_rows)
+    rows = np.arange(n_sampled) * n_rows // n_sampled
+    sampled = None if weights is None else weights[rows]
+    settings = fit_single(_dense(X[rows]).T, y[rows], n_classes, settings, sampled).settings
+    if settings.alpha is None or n_sampled == n_rows:
+        return settings
+    most = _MOST_NOISE * n_columns * (1.0 if weights is None else weights.mean())
+    return replace(settings, alpha=min(settings.alpha, most))
 
 
 def _cuts_at_shares(fitted: LinearEstimator, X: Any, y: np.ndarray, weights: Any) -> np.ndarray:

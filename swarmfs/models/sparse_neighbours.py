@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from swarmfs.data.stack import Block, Stack
+from swarmfs.data.stack import Stack
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Array, Device
 from swarmfs.kernels.jobs import Jobs, LoadedModel, Predictor
 from swarmfs.kernels.packing import unpack
+from swarmfs.models.sparse_masks import answer_small_masks, stored_cells
 from swarmfs.models.sparse_windows import WINDOW_CELLS
 
 # Nanoseconds, from timings on AVX2. In the dense kernel a pair of rows costs this much for each column, and
@@ -34,7 +35,7 @@ class SparseNeighbours:
     @cached_property
     def kernel(self) -> Any:
         stack, host = self.stack, self.device if isinstance(self.device, Cpu) else Cpu()
-        values = sparse.hstack([_stored_cells(block) for block in stack.blocks], "csr")
+        values = sparse.hstack([stored_cells(block) for block in stack.blocks], "csr")
         return self.open_sparse(host, values, stack.target)
 
     @cached_property
@@ -58,14 +59,6 @@ class SparseNeighbours:
         return chosen
 
 
-def _stored_cells(block: Block) -> Any:
-    """A small table was centred and made dense, so its zeros have to be found again."""
-    if sparse.issparse(block.values):
-        return block.values
-    cells = np.nonzero(block.values != block.training_set.preparation.background[:, None])
-    return sparse.csr_array((block.values[cells], cells), block.values.shape)
-
-
 @dataclass(frozen=True)
 class _Bound:
     owner: SparseNeighbours
@@ -83,13 +76,8 @@ class _Bound:
         n_classes, device = owner.stack.target.n_classes, owner.device
         shape = (*masks.shape[:2], *jobs.queries.shape[1:], *[n_classes] * probabilities)
         outputs = np.zeros(shape, np.int32 if n_classes and not probabilities else np.float64)
-        if (mixed := ~is_sparse.all(axis=0)).any():
-            # The dense kernels want a mask in every place, so the first column stands in for the others.
-            others = np.where(is_sparse[..., None], np.eye(1, masks.shape[2], dtype=np.uint32), masks)[
-                :, mixed
-            ]
-            size = np.bitwise_count(others).sum(axis=2).mean()
-            outputs[:, mixed] = device.get(self.dense(device.put(others), float(size), probabilities))
+        ask_dense = partial(self.dense, probabilities=probabilities)
+        answer_small_masks(ask_dense, device, masks, is_sparse, outputs)
         for s, p in np.argwhere(is_sparse).tolist():
             background = owner.stack.training_sets[s].preparation.background
             mask = unpack(masks[s, p], len(background))

@@ -1,16 +1,19 @@
 """The linear kernels against the plain reference, and against each other to the last bit."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import softmax
 
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.jobs import Job, Jobs
 from swarmfs.kernels.linear.model import open_linear
-from swarmfs.kernels.linear.plan import LinearSettings, Method
-from swarmfs.kernels.linear.single import fit_single
+from swarmfs.kernels.linear.plan import Answer, LinearSettings, Method, count_outputs, make_plan
+from swarmfs.kernels.linear.single import fit_single, fit_single_sparse
+from swarmfs.kernels.linear.sparse import SparseFitter
 from swarmfs.kernels.linear.workspace import MOST_HESSIAN_CELLS
 from swarmfs.kernels.packing import pack
 from tests.support.reference_linear import as_outputs, as_probabilities, predict_job
@@ -196,6 +199,61 @@ def test_logistic_regression_converges_on_separable_rows(n_classes, alpha):
     data = values, (values[0].argsort().argsort() * n_classes // 90).astype(np.int32), None
     case = replace(LOGISTIC, alpha=alpha), n_classes, data, [folds(np.arange(90), 3)], np.ones((1, 6), bool)
     check(answers(Cpu(1), *case), *case)
+
+
+def word_counts(n_rows, n_columns, n_classes):
+    """One column is full and far from 0, and one is empty."""
+    values, targets, weights = table(n_rows, n_columns, n_classes)
+    values[4:] *= 3 * (np.random.default_rng(2).random(values[4:].shape) < 0.1)
+    values[0], values[5] = values[0] + 50, 0
+    return values, targets, weights
+
+
+def sparse_answers(settings, n_classes, data, jobs):
+    """As `answers`, for one swarm and the mask of all columns."""
+    (values, targets, weights), jobs = data, Jobs.stack([jobs])
+    plan, shape = make_plan(jobs, targets, n_classes, settings, weights), (1, *jobs.queries.shape)
+    fitter = SparseFitter(sparse.csr_array(values), plan, settings, count_outputs(n_classes))
+    asked = {"predictions": (Answer.VALUES, np.zeros(shape))}
+    if n_classes:
+        asked["predictions"] = Answer.CLASSES, np.zeros(shape, np.int32)
+        asked["probabilities"] = Answer.PROBABILITIES, np.zeros((*shape, n_classes))
+    if settings.method != Method.LOGISTIC:
+        asked["errors"] = Answer.ERRORS, np.zeros(shape[:3])
+    for (answer, out), j in product(asked.values(), range(shape[2])):
+        fitter(j, answer, out[0, 0, j : j + 1].reshape(-1))
+    return {name: out for name, (_, out) in asked.items()}
+
+
+@every_model
+@pytest.mark.parametrize("n_columns", [30, 150])
+def test_stored_cells_match_the_reference(settings, n_classes, n_columns):
+    """The automatic penalty is an estimate, which finds the exact one on these tables."""
+    data, rows = word_counts(120, n_columns, n_classes), np.arange(120)
+    repeated = rows[: 90 * (settings.setting > 0) : 6]  # they would draw an automatic penalty down to 0
+    jobs = [Job(rows[::4], np.delete(rows, np.s_[::4])), Job(rows[1::9], np.r_[rows[::2], repeated])]
+    found = sparse_answers(settings, n_classes, data, jobs)
+    check(found, settings, n_classes, data, [jobs], np.ones((1, n_columns), bool), 1e-4)
+
+
+@pytest.mark.parametrize(("settings", "n_classes"), [MODELS[name] for name in MODELS if "auto" in name])
+def test_degenerate_jobs_on_stored_cells_have_defined_answers(settings, n_classes):
+    """One row; one class; no weight; and then no cells."""
+    (values, targets, _), rows = word_counts(40, 8, n_classes), np.arange(40)
+    jobs = [Job(rows[30:], known) for known in (rows[7:8], rows[targets == targets[9]], rows[:5], rows[:30])]
+    for cells in values, 0 * values:
+        found = sparse_answers(settings, n_classes, (cells, targets, 1.0 * (rows >= 5)), jobs)
+        assert all(np.isfinite(each).all() for each in found.values())
+        np.testing.assert_allclose(found["predictions"][0, 0, 1], targets[9], atol=1e-6)
+
+
+def test_the_estimated_penalty_finds_a_signal_between_two_similar_columns():
+    values, rng = word_counts(600, 40, 0)[0], np.random.default_rng(0)
+    gap = rng.normal(size=600)
+    values[1] = values[2] + gap / 100
+    case = gap + rng.normal(size=600) / 4, 0, LinearSettings(Method.RIDGE), None
+    exact, estimated = fit_single(values, *case), fit_single_sparse(sparse.csr_array(values), *case)
+    assert estimated.settings.alpha == pytest.approx(exact.settings.alpha) and exact.settings.alpha < 0.1
 
 
 def test_many_classes_match_the_reference_on_both_devices(cuda):

@@ -18,7 +18,11 @@ from sklearn.preprocessing import scale
 
 from swarmfs import PLS, Linear, SubsetScorer, SwarmSelector, nested_evaluate
 from swarmfs.algorithms import BY_NAME
+from swarmfs.kernels.cpu import Cpu
+from swarmfs.kernels.linear.sparse import SparseFitter
+from swarmfs.kernels.packing import pack
 from swarmfs.models.linear_fitting import fit_linear
+from swarmfs.scoring.scorer import Scorer
 from swarmfs.selector.final_model import linear_part, prepared_part
 from tests.support import cuml_linear_stand_in, tables
 from tests.support.jobs import outcome, watch_generations
@@ -239,6 +243,55 @@ def test_a_large_sparse_table_scores_and_predicts_as_its_dense_columns_do(estima
     np.testing.assert_allclose(scores, SubsetScorer(X, y, estimator, cv=CV)(masks), atol=1e-5)
     selector = SwarmSelector(estimator, n_features_to_select=6, **QUICK).fit(wide, y)
     np.testing.assert_allclose(selector.predict(wide), keeping_all(estimator, X, y).predict(X), atol=1e-4)
+
+
+def words(n_classes, n_rows=400, n_columns=600):
+    """Of the three masks, the dense kernels take only the first."""
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((n_rows, n_columns), density=0.01, format="csr", rng=rng)
+    y = X @ rng.normal(size=n_columns) + rng.normal(size=n_rows) / 4
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y, some_masks(n_columns)
+
+
+@pytest.fixture
+def sparse_fits(monkeypatch):
+    """The size of each subset that is fitted from its stored cells."""
+    sizes, fit = [], SparseFitter.__call__
+    monkeypatch.setattr(
+        SparseFitter, "__call__", lambda own, *args: sizes.append(own.size) or fit(own, *args)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize("stays_sparse", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "scoring"),
+    [(Linear(30.0), 0, "r2"), (Linear(3.0, "balanced"), 2, "neg_log_loss"), (PLS(3), 2, "balanced_accuracy")],
+)
+def test_large_sparse_subsets_score_and_predict_as_dense_ones_do(
+    monkeypatch, sparse_fits, estimator, n_classes, scoring, stays_sparse
+):
+    X, y, masks = words(n_classes)
+    monkeypatch.setattr("swarmfs.data.preparation.DENSE_CELLS", 0 if stays_sparse else 10**9)
+    settings = {"cv": 2, "scoring": scoring, "backend": "numba"}
+    scores, expected = (SubsetScorer(each, y, estimator, **settings)(masks) for each in (X, X.toarray()))
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
+    assert sorted(sparse_fits) == [300, 300, 600, 600]
+    fitted, expected = (keeping_all(estimator, each, y, **settings) for each in (X, X.toarray()))
+    for name in ("coef_", "intercept_"):
+        np.testing.assert_allclose(getattr(fitted, name), getattr(expected, name), atol=2e-3)
+
+
+def test_a_sparse_subsets_score_depends_on_neither_its_batch_nor_the_device(cuda, sparse_fits):
+    X, y, masks = words(2, 1200)
+    scorer = SubsetScorer(X, y, "linear", scoring="neg_log_loss", cv=2)
+    training_sets = [scorer._data.with_seed(seed, np.arange(50 * seed, 1200)) for seed in (0, 1)]
+    swarms, bits = [(each, each.folds) for each in training_sets], pack(np.array([masks[::2], masks[::-2]]))
+    together = Scorer(scorer._criterion, swarms, cuda).on_host(bits)
+    assert sparse_fits == [600] * 4
+    for s, p in np.ndindex(2, 2):
+        alone = Scorer(scorer._criterion, [swarms[s]], Cpu(2))
+        assert alone.on_host(bits[s : s + 1, p : p + 1]) == together[s, p]
 
 
 @both_models
