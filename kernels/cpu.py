@@ -55,11 +55,10 @@ class Cpu:
     def run(self, kernel: Callable[..., Any], n_items: int, item_ns: float, *args: Any) -> None:
         """Call `kernel(start, stop, *args)` over `range(n_items)`. `item_ns` is a rough cost of one item."""
         total_ns = n_items * item_ns
-        threads = min(self.threads, n_items, int(total_ns / _SHARE_NS))
-        if threads <= 1 and total_ns < _LONGEST_CALL_NS:
+        if total_ns < (2 * _SHARE_NS if self.threads > 1 and n_items > 1 else _LONGEST_CALL_NS):
             kernel(0, n_items, *args)
             return
-        threads = max(threads, 1)
+        threads = min(self.threads, n_items, int(total_ns / _SHARE_NS))
         # Several chunks a thread even out the load, once they are long enough to pay for the calls.
         rounds = max(1, min(8, int(total_ns / threads / (8 * _SHARE_NS))))
         n_chunks = min(n_items, threads * max(rounds, int(total_ns / threads / _LONGEST_CALL_NS)))

@@ -6,24 +6,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import float32, types, uint32
-from numba.core import cgutils
 
 from swarmfs.kernels.bits.words import bit_value, clip, coarse_unit, intrinsic, popcount, row_key, unit
 from swarmfs.kernels.counter import subkey
+from swarmfs.kernels.intrinsics import local_array
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.twin import twin
 
 _FLOATS = ir.VectorType(ir.FloatType(), 32)
-
-
-@intrinsic
-def _local_floats(context: Any) -> Any:
-    """Room for 32 float32 numbers that no array can overlap, so the compiler may hold them in registers."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(cgutils.alloca_once(builder, _FLOATS), ir.FloatType().as_pointer())
-
-    return types.CPointer(types.float32)(), emit
 
 
 @intrinsic
@@ -35,8 +25,8 @@ def _add_where(context: Any, totals: Any, word: Any, amount: Any) -> Any:
         flags = builder.bitcast(args[1], ir.VectorType(ir.IntType(1), 32))
         single = builder.insert_element(_FLOATS(None), args[2], ir.IntType(32)(0))
         amounts = builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), 32)(None))
-        old = builder.load(address)
-        builder.store(builder.select(flags, builder.fadd(old, amounts), old), address)
+        old = builder.load(address, align=4)
+        builder.store(builder.select(flags, builder.fadd(old, amounts), old), address, align=4)
 
     return types.void(totals, types.uint32, types.float32), emit
 
@@ -94,7 +84,7 @@ def attract(
     seeds: Any, stream: int, n_particles: int, n_bits: int,
 ) -> None:  # fmt: skip
     """v = U · v + Σ_j pulls[i, j] · (x_j − x_i), summed in the order of j. Items are masks."""
-    totals, attracting = _local_floats(), np.empty(n_particles, np.uint32)
+    totals, attracting = local_array(32, float32), np.empty(n_particles, np.uint32)
     for row in range(start, stop):
         swarm, particle = row // n_particles, row % n_particles
         key = row_key(seeds[swarm], stream, particle)

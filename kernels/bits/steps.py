@@ -11,6 +11,7 @@ from numba import float32, uint32
 
 from swarmfs.kernels.bits.words import bit_value, clip, coarse_unit, live_bits, row_key
 from swarmfs.kernels.counter import subkey
+from swarmfs.kernels.intrinsics import local_array
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.twin import twin
 
@@ -98,15 +99,16 @@ def fly_in_flock(
 @twin("bits/steps.cu")
 def column_means(start: int, stop: int, out: Any, reals: Any, n_particles: int, n_words: int) -> None:
     """[swarms, 1, words, 32], summed in the particles' order. Items are (swarm, word)."""
+    sums = local_array(32, float32)
     for item in range(start, stop):
         swarm, word = item // n_words, item % n_words
         for bit in range(32):
-            out[swarm, 0, word, bit] = 0
+            sums[bit] = 0
         for particle in range(n_particles):
             for bit in range(32):
-                out[swarm, 0, word, bit] += reals[swarm, particle, word, bit]
+                sums[bit] += reals[swarm, particle, word, bit]
         for bit in range(32):
-            out[swarm, 0, word, bit] /= float32(n_particles)
+            out[swarm, 0, word, bit] = sums[bit] / float32(n_particles)
 
 
 @twin("bits/steps.cu")
