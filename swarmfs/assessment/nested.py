@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from swarmfs.assessment import lasso
+from swarmfs.assessment import lasso, leave_one_out
 from swarmfs.assessment.held_out import Choice, predict_held_out, select_whole
 from swarmfs.assessment.nested_report import NestedReport
 from swarmfs.assessment.permutations import MOST_PERMUTATIONS, score_permutations
@@ -209,7 +209,7 @@ class _Run:
             alone = _can_score_alone(data, folds)
             parts = [
                 self._predict(choice, test, alone)
-                for choice, test in zip(islice(choices, len(folds)), folds.tests, strict=True)
+                for choice, test in _with_tests(islice(choices, len(folds)), data, folds)
             ]
             scores.append(Predictions.joined(parts, folds.pooled).score)
         return scores
@@ -223,7 +223,7 @@ class _Run:
         has_lasso = with_rivals and metric.scorer is None and data.target.n_classes <= lasso.MOST_CLASSES
         parts: dict[str, list[Predictions]] = {}
         masks, models, seeds = [], [], []
-        for choice, test in zip(self._choose(_training_sets(data, folds)), folds.tests, strict=True):
+        for choice, test in _with_tests(self._choose(_training_sets(data, folds)), data, folds):
             masks.append(choice.mask)
             models.append(choice.model.name)
             seeds.append(choice.training_set.seed)
@@ -289,6 +289,14 @@ class _Run:
 def _training_sets(data: TrainingSet, folds: Folds) -> Iterator[TrainingSet]:
     # Folds that shared a seed would start from the same masks, and seem more stable than they are.
     return (data.with_seed(derive(data.seed, 11, i), train) for i, (train, _) in enumerate(folds))
+
+
+def _with_tests(
+    choices: Iterator[Choice], data: TrainingSet, folds: Folds
+) -> Iterator[tuple[Choice, np.ndarray]]:
+    is_uneven = leave_one_out.tests_one_class_a_fold(data.target, folds)
+    for choice, test in zip(choices, folds.tests, strict=True):
+        yield leave_one_out.rebalanced(choice, test) if is_uneven else choice, test
 
 
 def _can_score_alone(data: TrainingSet, folds: Folds) -> bool:

@@ -12,8 +12,9 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
-from swarmfs import Forest, SwarmSelector, nested_evaluate
+from swarmfs import KNN, Forest, SwarmSelector, nested_evaluate
 from swarmfs.assessment.stability import nogueira_stability
 from swarmfs.selector.auto.strategy import ByModelChoice
 from tests.support.tables import QUICK, classes, patients, values
@@ -157,3 +158,16 @@ def test_stability_by_hand():
     assert nogueira_stability([[1, 1, 0, 0], [0, 0, 1, 1]]) == -1
     assert nogueira_stability([[1, 0, 0], [1, 0, 0], [1, 1, 0]]) == pytest.approx(1 - (1 / 9) / (20 / 81))
     assert np.isnan(nogueira_stability([[1, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("model", "rows_a_group"),
+    [(KNN(class_weight="auto"), 1), (make_pipeline(DecisionTreeClassifier(class_weight="balanced")), 2)],
+)
+def test_leaving_one_out_does_not_tip_ties_toward_the_right_class(model, rows_a_group):
+    scores, groups = [], np.arange(18 * rows_a_group) // rows_a_group
+    selector = SwarmSelector(model, keep=[0, 1], cv=2, find_groups=False, **QUICK)
+    for seed in range(8):
+        X = np.random.default_rng(seed).integers(0, 2, (18, 2))[groups]
+        scores.append(nested_evaluate(selector, X, groups % 3, groups=groups, cv="loo", rivals=False).score)
+    assert np.mean(scores) < 1 / 3 + 0.02
