@@ -4,6 +4,7 @@ All of a file's cells lie in one Arrow array. Each step is then one call, howeve
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,18 @@ _CBIOPORTAL = ["[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unkno
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"]
 # Missing among numbers, but values among words: a test result may be + or -.
 DASHES = ["-", "--", "–", "—", ".", "None", "na"]
+_MARKERS = (
+    dict.fromkeys(DASHES, DASH)
+    | dict.fromkeys([*_MISSING, *_SPREADSHEET_ERRORS, *_CBIOPORTAL], MISSING)
+    | {"": BLANK}
+)
 _NUMBER = r"^[+-]?((\d+{0}?\d*|{0}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{1} '’\x{{a0}}\x{{202f}}]\d{{3}})+({0}\d*)?$"  # noqa: RUF001
 _FRACTION = r"^[+-]?(\d*|\d{{1,3}}([{1} ]\d{{3}})+)[{0}]\d+([eE][+-]?\d+)?$"
 _FRACTION_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _INFINITE = pa.array(["inf", "Inf", "INF", "infinity", "Infinity", "INFINITY"], pa.large_string())
 _DECIMAL_SAMPLE = 200_000
+_BLOCK_CELLS, _FIRST_CELLS = 100_000, 100
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -46,7 +53,7 @@ class Cells:
                 lines.append(line)
                 lengths.append(len(row))
                 pending += row
-            if len(pending) > 100_000:
+            if len(pending) > _BLOCK_CELLS:
                 chunks.append(pa.array(pending, pa.large_string()))
                 pending = []
         self.lines, self.lengths = np.array(lines, int), np.array(lengths, int)
@@ -57,25 +64,41 @@ class Cells:
         if self.text.nbytes == self.written.nbytes:  # nothing was trimmed: keep one copy
             self.text = self.written
         self.numbers = np.full(len(self.text), np.nan)
-        self.kinds = np.full(len(self.text), WORD, np.int8)
-        markers = {BLANK: [""], MISSING: [*_MISSING, *_SPREADSHEET_ERRORS, *_CBIOPORTAL], DASH: DASHES}
-        for kind in (DASH, MISSING, BLANK):
-            self.kinds[np.asarray(pc.is_in(self.text, pa.array(markers[kind], pa.large_string())))] = kind
+        places = pc.index_in(self.text, pa.array(list(_MARKERS), pa.large_string())).fill_null(len(_MARKERS))
+        self.kinds = np.array([*_MARKERS.values(), WORD], np.int8)[np.asarray(places)]
         if layout.missing:
             self.kinds[is_marked_text(self.text, layout.missing) & (self.kinds != BLANK)] = MISSING
         self.decimal = layout.decimal or self._find_decimal_mark(layout.separator)
         digits = np.asarray(pc.ascii_is_decimal(self.text))
         starts_with_zero = np.asarray(pc.starts_with(self.text, "0"))
         self.zero_padded = digits & starts_with_zero & (np.asarray(pc.binary_length(self.text)) > 1)
+        self._read_blocks_of_numbers()
         self._read_numbers(digits, decimal_given=layout.decimal is not None)
         marked = is_marked_number(self.numbers, layout.missing)
         self.numbers[marked], self.kinds[marked] = np.nan, MISSING
+
+    def _read_blocks_of_numbers(self) -> None:
+        """Most of a large table is plain numbers. Converting them is quicker than checking how they look."""
+        for start in range(0, len(self.text), _BLOCK_CELLS):
+            block = slice(start, start + _BLOCK_CELLS)
+            found = self.kinds[block] == WORD
+            text = self.text[block].filter(found)
+            if self.decimal == ",":
+                if pc.any(pc.match_substring(text, ".")).as_py():
+                    continue
+                text = pc.replace_substring(text, ",", ".")
+            with suppress(pa.ArrowInvalid):
+                text[:_FIRST_CELLS].cast(pa.float64())  # Arrow would build an error for every word
+                numbers = text.cast(pa.float64()).to_numpy()
+                if np.isfinite(numbers).all():  # Arrow knows more spellings of NaN and infinity than we do
+                    self.numbers[block][found], self.kinds[block][found] = numbers, NUMBER
 
     def _read_numbers(self, digits: np.ndarray, decimal_given: bool) -> None:
         """Regular expressions cost the most, so cells of only digits or only letters skip them."""
         is_word = self.kinds == WORD
         self._store(is_word & digits, self.text.filter(is_word & digits))
-        letters = np.asarray(pc.ascii_is_alpha(self.text)) & ~np.asarray(pc.is_in(self.text, _INFINITE))
+        letters = is_word & np.asarray(pc.ascii_is_alpha(self.text))
+        letters[letters] = ~np.asarray(pc.is_in(self.text.filter(letters), _INFINITE))
         found = is_word & ~digits & ~letters
         plain, text = _NUMBER.format(f"[{self.decimal}]"), self.text.filter(found)
         found[found] = is_number = matches(text, plain)
