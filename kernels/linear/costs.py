@@ -14,7 +14,7 @@ def fit_ns(
     if settings.setting < 0:
         cost += 1000 + side**3 / 12
     if settings.method == Method.LOGISTIC:
-        cost += n_references * (n_outputs**1.5 * (side + 20) * 2 + side**2 / 40)
+        cost += n_references * (n_outputs * (side + 20) * 2 + side**2 / 40)
     if settings.method == Method.PLS:
         cost += min(side, settings.n_components or 10) * (side**2 / 12 + 100 * n_outputs**2)
     return cost

@@ -57,13 +57,16 @@ def _sum_parts(fit: Fit, work: Work, parts: Any, owners: Any, mask: Any, shares:
 
 
 @cache
-def _fit_masks(method: int, is_multinomial: bool) -> Any:
-    """A kernel for each method, so that a search compiles only what it uses."""
-    is_ridge, is_logistic, is_pls = (int(method == known) for known in Method)
+def _fit_masks(has_pls: bool, has_binary: bool, has_multinomial: bool) -> Any:
+    """A kernel has PLS, or else ridge and the logistic regression that suits the target, if any does.
+
+    A search then compiles little that it does not use, and the default, which uses both, compiles once.
+    """
 
     def fit_masks(
         start: int, stop: int, scratch: Any, starts: Any, indices: Any, table: Any, bits: Any, plan: Plan,
-        kept: Any, n_outputs: int, hinge: bool, answer: int, numbers: Any, classes: Any,
+        kept: Any, is_logistic: bool, n_outputs: int, hinge: bool, answer: int, numbers: Any,
+        classes: Any,
     ) -> float:  # fmt: skip
         """Returns the last fit's penalty or count of components.
 
@@ -116,19 +119,20 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
                     continue
 
                 (total, least), setting = centre(fit, work), plan.settings[job]
-                if is_ridge:
-                    chosen = choose_penalty(fit, work, least)[0] if setting < 0 else larger(setting, least)
-                    solve_ridge(fit, work, work.matrix, chosen)
-                if is_logistic:
-                    if setting < 0:
-                        setting = penalty_from_ridge(fit, total, *choose_penalty(fit, work, least))
-                    chosen = larger(setting, least)
-                    if is_multinomial:
-                        fit_multinomial(fit, work, total, least, chosen)
-                    else:
-                        fit_logistic(fit, work, total, chosen)
-                if is_pls:
+                if has_pls:
                     chosen, explained = fit_pls(fit, work, least, setting)
+                else:
+                    if setting < 0:
+                        setting, left = choose_penalty(fit, work, least)
+                        if is_logistic:
+                            setting = penalty_from_ridge(fit, total, setting, left)
+                    chosen = larger(setting, least)
+                    if not is_logistic:
+                        solve_ridge(fit, work, work.matrix, chosen)
+                    elif has_binary:
+                        fit_logistic(fit, work, total, chosen)
+                    elif has_multinomial:
+                        fit_multinomial(fit, work, total, least, chosen)
 
                 place = mask * n_each + j
                 out = at(pointer(numbers), place * numbers.shape[2])
@@ -141,7 +145,7 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
                     continue
                 if exclusion == Exclusion.NONE:
                     predict(fit, work, first_query, n_queries, work.outputs, padded(n_queries))
-                if is_ridge:
+                if not has_pls:
                     if exclusion == Exclusion.OWN_ROW:
                         predict_without_own_row(fit, work, total)
                     elif exclusion == Exclusion.GROUPS:
@@ -150,12 +154,13 @@ def _fit_masks(method: int, is_multinomial: bool) -> Any:
                 if answer == Answer.ERRORS:
                     out[0] = errors_from_rows(fit, work, hinge)
                     continue
-                if is_multinomial:
-                    multinomial_probabilities(fit, work)
-                elif is_logistic:
+                if not is_logistic:
+                    if answer != Answer.VALUES:
+                        indicator_probabilities(fit, work)
+                elif has_binary:
                     logistic_probabilities(fit, work)
-                elif answer != Answer.VALUES:
-                    indicator_probabilities(fit, work)
+                elif has_multinomial:
+                    multinomial_probabilities(fit, work)
                 own_classes = at(pointer(classes), place * classes.shape[2])
                 shares = at(pointer(plan.shares), job * plan.shares.shape[1])
                 write_answers(
@@ -187,7 +192,9 @@ class CpuFitter:
             8 * n_cells * min(self.device.threads, len(bits)),
             f"Fitting {size:,} columns on {shape.n_references:,} rows",
         )
-        fit_masks = _fit_masks(int(settings.method), settings.is_multinomial(shape.n_outputs))
+        is_pls, is_logistic = settings.method == Method.PLS, settings.method == Method.LOGISTIC
+        n_classes = 0 if is_pls else plan.shares.shape[1]
+        fit_masks = _fit_masks(is_pls, 0 < n_classes <= 2, n_classes > 2)
 
         idle: list[np.ndarray] = []  # fresh memory is slow to touch, so the chunks of a batch pass theirs on
 
@@ -199,7 +206,7 @@ class CpuFitter:
                 scratch = scratch[-scratch.ctypes.data % 64 // 8 :]
             result = fit_masks(
                 start, stop, scratch, starts, np.zeros((4, n_indices), np.int64), self.table, bits, plan,
-                kept, shape.n_outputs, settings.hinge, int(answer), *outputs,
+                kept, is_logistic, shape.n_outputs, settings.hinge, int(answer), *outputs,
             )  # fmt: skip
             idle.append(scratch)
             return scratch, result

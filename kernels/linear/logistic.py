@@ -7,8 +7,6 @@ a new one is paid for only when progress is slow.
 import math
 from typing import Any
 
-import numpy as np
-
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.algebra import (
@@ -79,7 +77,7 @@ def _find_gradient(fit: Fit, rows: Rows, design: Any, out: Any) -> None:
 def _renew(fit: Fit, work: Work, rows: Rows, design: Any, penalty: Any, gradient: Any) -> Any:
     for r in range(fit.n_references):
         rows.spare[r] = math.sqrt(rows.variances[r] * fit.weights[r])
-    cross_products(fit, work, np.int64(0), fit.n_references, rows.spare, work.matrix)
+    cross_products(fit, work, 0, fit.n_references, rows.spare, work.matrix)
     least = centre(fit, work)[1]
     factor(work.matrix, fit.size, fit.size, fit.stride, larger(penalty, least), work.steps, work.inverses)
     return design
@@ -117,7 +115,7 @@ def fit_logistic(fit: Fit, work: Work, total: Any, penalty: Any) -> None:
     """From the centred matrix."""
     size, n, rows = fit.size, fit.n_references, start_at_shares(fit, work)
     design = rows.end  # [size + 1, rows]
-    read_columns(fit, work, np.int64(0), n, design, rows.stride)
+    read_columns(fit, work, 0, n, design, rows.stride)
     fill(at(design, size * rows.stride), n, 1.0)
     _try_step(fit, rows, 0.0)
     variance = larger(rows.variances[0], TINY)

@@ -204,7 +204,7 @@ def fit_multinomial(fit: Fit, work: Work, total: Any, least: Any, penalty: Any) 
     size, n, rows = fit.size, fit.n_references, start_at_shares(fit, work)
     stride, by_row = stride_in_kernel(size, 0), at(rows.end, (size + 1) * rows.stride)
     design = _Design(rows.end, by_row, at(by_row, n * stride), stride, np.int64(1), least)
-    read_columns(fit, work, np.int64(0), n, design.by_column, rows.stride)
+    read_columns(fit, work, 0, n, design.by_column, rows.stride)
     for k in range(size + 1):
         line = at(design.by_column, k * rows.stride)
         for r in range(n):
@@ -214,7 +214,7 @@ def fit_multinomial(fit: Fit, work: Work, total: Any, least: Any, penalty: Any) 
     variance = rows.variances[0] / (fit.n_outputs - 1)
     fill(work.spare, padded(size + 1) * stride, 0.0)
     work.spare[size * stride + size] = variance * total
-    _factor_hessian(fit, work, design, np.int64(0), penalty, variance)
+    _factor_hessian(fit, work, design, 0, penalty, variance)
     _descend(fit, work, rows, design, penalty, total, 1.0, 2 + size // (16 + fit.n_outputs))
     for c in range(fit.n_outputs):
         own = at(work.coefficients, c * fit.stride)

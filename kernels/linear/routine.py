@@ -30,6 +30,10 @@ def routine(function: Callable[..., Any]) -> Any:
     The loops are vector code already, so they run as fast, and the kernels compile in half the time.
     """
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
-    return numba.njit(
+    compiled: Any = numba.njit(
         function, error_model="numpy", forceinline=False, pipeline_class=_RoutineCompiler, **options
     )
+    # numba would compile the function again for each constant that a caller passes.
+    find_template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: find_template(tuple(map(numba.types.unliteral, args)), kws)
+    return compiled

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.algebra import TINY, copy, dot, fill
@@ -55,7 +53,7 @@ def _find_gradient(fit: Fit, rows: Rows, design: Any, out: Any) -> None:
 def _find_moves(fit: Fit, rows: Rows, design: Any, direction: Any) -> None:
     for c in range(fit.n_outputs):
         own = at(direction, c * fit.stride)
-        sum_rows(fit, np.int64(0), fit.n_references, own, own[fit.size], at(rows.moves, c * rows.stride))
+        sum_rows(fit, 0, fit.n_references, own, own[fit.size], at(rows.moves, c * rows.stride))
 
 
 @routine
@@ -146,7 +144,7 @@ fit_sparse_multinomial = _logistic_fitter(MULTINOMIAL_LOSS, _precondition_classe
 def _multiply(fit: Fit, work: Work, vector: Any, out: Any) -> None:
     """By the centred cross products. The scores sum to 0, so the second product needs no centring."""
     n, scores = fit.n_references, work.chunk
-    sum_rows(fit, np.int64(0), n, vector, -dot(vector, work.means, fit.size), scores)
+    sum_rows(fit, 0, n, vector, -dot(vector, work.means, fit.size), scores)
     for r in range(0, n, 4):
         store(scores, r, load(scores, r) * load(fit.weights, r))
     sum_columns(fit, fit.table.values, scores, out)
