@@ -17,7 +17,7 @@ from swarmfs.kernels.linear.workspace import Fit, Work
 
 # Stricter than with a whole Hessian, because its diagonal understates how far the margins have left to move.
 # Ridge's are the predictions themselves, whereas a probability moves by a small part of its log odds.
-_TOLERANCE, _RIDGE_TOLERANCE = 1e-10, 1e-12
+_TOLERANCE, _RIDGE_TOLERANCE = 1e-9, 1e-12
 _PATIENCE = 16  # a new diagonal is cheap, but the descent loses its earlier directions
 
 
