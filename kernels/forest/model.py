@@ -80,7 +80,8 @@ def open_forest(
 
     `weights` is float64 [rows]. A row's chance of being drawn for a tree is in proportion to its weight.
     """
-    if bins.dtype != np.uint8 or bins.ndim != 2 or (bins.size and bins.max() >= N_BINS):
+    is_on_host = type(bins) is np.ndarray  # checking bins that a GPU made would mean waiting for it
+    if bins.dtype != np.uint8 or bins.ndim != 2 or (is_on_host and bins.max(initial=0) >= N_BINS):
         raise ValueError(f"bins must be uint8 [columns, rows] and below {N_BINS}")
     if targets.shape != bins.shape[1:]:
         raise ValueError(f"there are {bins.shape[1]} rows but {len(targets)} targets")

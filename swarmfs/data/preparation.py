@@ -1,5 +1,6 @@
 """Label-free preparation for the built-in models: median fill, clipping, scaling and one-hot encoding."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +17,7 @@ MOST_CATEGORIES = 100  # rarer categories get no dummy, or a column of names wou
 DENSE_CELLS = 1 << 24  # a sparse matrix with more cells than this stays sparse
 # The GPU flushes float32 subnormals to zero and the CPU does not; no square of a gap in this range is one.
 _SMALLEST, _LARGEST = 1e-9, 1e15
+_TALL_ROWS = 10_000
 _NORMAL_SPREAD = 3.3  # standard deviations from the 5th to the 95th percentile
 
 
@@ -106,7 +108,7 @@ class Preparation:
             return self._apply_sparse(features, rows)
         require_host_bytes(4 * int(self.starts[-1]) * len(rows), "The prepared table")
         values = np.zeros((self.starts[-1], len(rows)), np.float32)
-        for block in blocks(features.n_columns, len(rows)):
+        for block in _column_blocks(features, rows):
             part = _dense_block(features, rows, block)
             np.copyto(part, self.fill[block, None], where=np.isnan(part))
             self.fences.only(block).clip(part)
@@ -126,7 +128,7 @@ class Preparation:
     def find_wild_cells(self, features: Features, rows: np.ndarray) -> list[tuple[int, int, float]]:
         """The column, row and value of each cell that `apply` clips."""
         found: list[tuple[int, int, float]] = []
-        for block in () if _stays_sparse(features) else blocks(features.n_columns, len(rows)):
+        for block in () if _stays_sparse(features) else _column_blocks(features, rows):
             part = _dense_block(features, rows, block)
             columns, places = np.nonzero(self.fences.only(block).are_wild(part))
             found += zip(
@@ -199,6 +201,11 @@ def _in_safe_range(values: np.ndarray) -> np.ndarray:
     return np.clip(values, -_LARGEST, _LARGEST, out=values)
 
 
+def _column_blocks(features: Features, rows: np.ndarray) -> Iterator[slice]:
+    """Small blocks stay in the cache, but those of a tall table would be too narrow to read quickly."""
+    return blocks(features.n_columns, len(rows) * (1 if len(rows) > _TALL_ROWS else 4))
+
+
 def _dense_block(features: Features, rows: np.ndarray, block: slice) -> np.ndarray:
     """A float64 copy, [columns, rows]."""
     part = features.numbers[:, block][rows]
@@ -214,7 +221,7 @@ def _sparse_columns(features: Features, rows: np.ndarray) -> Any:
 def _dense_statistics(features: Features, rows: np.ndarray, fences: Fences | None) -> np.ndarray:
     """The fill, centre and scale of each column. `fences` is filled in on the way."""
     fill, centre, scale = statistics = np.zeros((3, features.n_columns))
-    for block in blocks(features.n_columns, len(rows)):
+    for block in _column_blocks(features, rows):
         part = _dense_block(features, rows, block)
         ordered, missing = np.sort(part, axis=1), np.isnan(part)  # NaN sorts last
         present, each = len(rows) - missing.sum(axis=1), np.arange(len(part))

@@ -1,6 +1,8 @@
 """Which sizes are tried, and which of them the unseen rows favour."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -60,17 +62,16 @@ def plan_trial(
         return Trial(sizes, MOST_ROWS)
     n_train, n_classes = training_rows(training_set), training_set.target.n_classes
 
-    def total_ns(sizes: tuple[int, ...], row_limit: int) -> float:
+    def is_affordable(sizes: tuple[int, ...], row_limit: int) -> bool:
         n_rows, n_queries = min(row_limit, n_train), min(row_limit / 2, n_train / (USUAL_FOLDS - 1))
-        widths = (prepared_size(training_set, size) for size in sizes)
-        return sum(criterion.job_ns(n_queries, n_rows, width, n_classes) for width in widths)
+        widths = (prepared_size(training_set, size) for size in reversed(sizes))  # so that "no" comes early
+        costs = (criterion.job_ns(n_queries, n_rows, width, n_classes) for width in widths)
+        return all(total <= split_ns for total in accumulate(costs))
 
     fewest = 2 * fewest_rows(training_set)
-    while len(sizes) > 1 and sizes[-1] > _FEW_COLUMNS and total_ns(sizes, fewest) > split_ns:
+    while len(sizes) > 1 and sizes[-1] > _FEW_COLUMNS and not is_affordable(sizes, fewest):
         sizes = sizes[:-1]
-    return Trial(
-        sizes, affordable_rows(lambda n_rows: total_ns(sizes, n_rows) <= split_ns, fewest, MOST_ROWS)
-    )
+    return Trial(sizes, affordable_rows(partial(is_affordable, sizes), fewest, MOST_ROWS))
 
 
 def prefixes(space: Space, order: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
