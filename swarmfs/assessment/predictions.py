@@ -57,7 +57,7 @@ class Predictions:
         outputs: Any = {response: respond(fitted, table, response, target.classes) for response in responses}
         scores = None
         if alone and not can_pool(metric):
-            scores = np.array([score_fitted(metric, [fitted], [table], own)])
+            scores = np.array([score_fitted(metric, fitted, table, own)])
         return cls(metric, rows, np.zeros(len(rows), np.int32), own, outputs, scores)
 
     @classmethod
@@ -119,7 +119,7 @@ class Predictions:
         replay = Replay(
             {name: outputs[places] for name, outputs in self.outputs.items()}, self.target.classes
         )
-        return score_fitted(self.metric, [replay], [np.empty((len(places), 0))], self.target.at(places))
+        return score_fitted(self.metric, replay, np.empty((len(places), 0)), self.target.at(places))
 
     def in_row_order(self, response: Response, n_rows: int) -> np.ndarray | None:
         """An entry for each of the table's rows; NaN or None for one that no fold tested."""

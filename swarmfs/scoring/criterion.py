@@ -75,7 +75,7 @@ class Criterion:
         if y.dtype.kind not in "iuf" or self.model.is_classifier:
             return 0.0, 1.0
         mean = Replay(np.full(y.shape, np.average(y, axis=0, weights=target.weights)), None)
-        loss = -score_fitted(self.metric, [mean], [target.values[:, None]], target)
+        loss = -score_fitted(self.metric, mean, target.values[:, None], target)
         return 0.0, loss if loss > 0 else 1.0
 
     def warn_of_weak_folds(self, splitter: Splitter, folds: Folds) -> None:

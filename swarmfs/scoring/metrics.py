@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.device import Array
 from swarmfs.kernels.metrics.tally import weigh_hits
 from swarmfs.models.base import Request, Response
-from swarmfs.models.outputs import Replay, call_scorer, record
+from swarmfs.models.outputs import call_scorer, respond
 from swarmfs.scoring import formulas
 from swarmfs.scoring.truth import Truth
 
@@ -168,17 +168,13 @@ def choose_metric(scoring: Any, target: Target) -> Metric:
     return Metric(name, "probabilities", scorer=get_scorer(name))
 
 
-def score_fitted(metric: Metric, estimators: Sequence[Any], tables: Sequence[Any], target: Target) -> float:
-    """The score of fitted estimators on their tables' rows, pooled; NaN if the metric is undefined there."""
+def score_fitted(metric: Metric, estimator: Any, table: Any, target: Target) -> float:
+    """The score of a fitted estimator on the table's rows; NaN if the metric is undefined there."""
     if metric.scorer is not None:
-        y = target.labels(target.values)
-        if len(estimators) == 1:
-            return call_scorer(metric, estimators[0], tables[0], y, target.weights)
-        replay = Replay(record(estimators, tables, metric, target.classes), target.classes)
-        return call_scorer(metric, replay, np.empty((len(y), 0)), y, target.weights)
+        return call_scorer(metric, estimator, table, target.labels(target.values), target.weights)
     rows = np.arange(len(target.values))[None]
     truth = Truth(Cpu(), target.at(rows), np.zeros(rows.shape, np.int32))
     if not metric.defined_on(truth).all():
         return float("nan")
-    (outputs,) = record(estimators, tables, metric, target.classes).values()
+    outputs = respond(estimator, table, metric.response, target.classes)
     return float(metric.bind(truth)(outputs[None, None])[0, 0])

@@ -193,7 +193,7 @@ class FittedSelector(SelectorMixin, BaseEstimator):
         target = self._target.encode(y, selected.shape[0])
         target = replace(target, weights=read_weights(sample_weight, selected.shape[0]))
         metric.check(target)
-        score = score_fitted(metric, [self.estimator_], [selected], target)
+        score = score_fitted(metric, self.estimator_, selected, target)
         if np.isnan(score) and self._metric.needs_variety:
             warnings.warn(f"{self._metric.name} is undefined on rows with one target value.", stacklevel=2)
         return score

@@ -78,8 +78,9 @@ def test_a_batch_uploads_its_table_once_and_waits_no_more_than_one_fit(monkeypat
         counts.append(traffic)
     one, three = counts
     assert tables == [(8, 20), (8, 60)]
-    assert three["reads"] <= one["reads"] <= 45 and three["uploads"] <= one["uploads"] <= 130
-    assert three["launches"] <= one["launches"] + 4  # a training set's bins take two
+    assert three["reads"] <= one["reads"] <= 33 and three["uploads"] <= one["uploads"] <= 90
+    assert three["launches"] <= one["launches"] + 4 <= 90  # a training set's bins take two
+    assert three["array operations"] <= 600
 
 
 def test_more_generations_of_the_default_move_no_more_arrays(cuda, monkeypatch):
