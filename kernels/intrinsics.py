@@ -6,10 +6,11 @@ Kernels that index pointers compile sooner and run faster than those that slice 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 
-from swarmfs.kernels.bits.words import intrinsic
+# Callers leave out an intrinsic's first parameter, which numba's own type hints do not allow for.
+intrinsic: Any = extending.intrinsic
 
 
 @intrinsic

@@ -7,9 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import float32, types, uint32
 
-from swarmfs.kernels.bits.words import bit_value, clip, coarse_unit, intrinsic, popcount, row_key, unit
+from swarmfs.kernels.bits.words import bit_value, clip, coarse_unit, popcount, row_key, unit
 from swarmfs.kernels.counter import subkey
-from swarmfs.kernels.intrinsics import local_array
+from swarmfs.kernels.intrinsics import intrinsic, local_array
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.twin import twin
 

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from numba import extending, float32, float64, int32, int64, types, uint32, uint64
+from numba import float32, float64, int32, int64, types, uint32, uint64
 
 from swarmfs.kernels.counter import subkey
+from swarmfs.kernels.intrinsics import intrinsic
 from swarmfs.kernels.jit import helper
-
-# Callers leave out an intrinsic's first parameter, which numba's own type hints do not allow for.
-intrinsic: Any = extending.intrinsic
 
 
 @intrinsic

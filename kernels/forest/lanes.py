@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from swarmfs.kernels.bits.words import intrinsic
+from swarmfs.kernels.intrinsics import intrinsic
 
 GROUP, _BYTE_LANES = 8, 64
 

@@ -7,7 +7,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from swarmfs.kernels.bits.words import intrinsic
+from swarmfs.kernels.intrinsics import intrinsic
 from swarmfs.kernels.knn.vectors import FAR, FLOATS, INTS, LANES, LONG, Vectors, procedure
 
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from swarmfs.kernels.bits.words import intrinsic
+from swarmfs.kernels.intrinsics import intrinsic
 
 _INT, _LONG = ir.IntType(32), ir.IntType(64)
 _QUAD, _LONGS = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(_LONG, 4)
