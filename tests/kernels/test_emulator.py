@@ -20,6 +20,13 @@ def test_host_and_device_arrays_do_not_mix():
             mix()
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_a_scattered_minimum_is_refused_where_cupy_would_round_or_fail(dtype):
+    xp = Emulator().xp
+    with pytest.raises(TypeError, match="relied on"):
+        xp.minimum.at(xp.ones(2, dtype), xp.arange(2), xp.zeros(2, dtype))
+
+
 def test_a_launch_checks_its_arguments():
     device, labels = Emulator(), np.zeros((1, 1, 4), np.int32)
     with pytest.raises(AssertionError, match="on the host"):

@@ -102,7 +102,8 @@ def _starts_from(
     device, xp, bit_of_column = table.device, table.device.xp, space.bit_of_feature[owners]
     best_places = xp.full((len(samples), space.n_bits + 1), np.inf)  # the first is for columns with no bit
     cells = xp.arange(len(samples))[:, None] * (space.n_bits + 1) + device.put(bit_of_column + 1)
-    xp.minimum.at(best_places.ravel(), cells.ravel(), order.ravel())
+    # CuPy would round floats to float32 here. No place is negative, so their bits are in the same order.
+    xp.minimum.at(best_places.ravel().view(np.uint64), cells.ravel(), order.ravel().view(np.uint64))
     ranks = device.get(rank(-best_places[:, 1:], xp))
     screened = [[] if table.is_sparse else pairs.screened_rows(each.by_class) for each in samples]
     if any(screened):  # a kept column can be a partner too

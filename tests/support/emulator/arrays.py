@@ -1,6 +1,7 @@
 """NumPy arrays that refuse, as CuPy's do, to be mixed with arrays on the host."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -40,6 +41,13 @@ def call_on_device(function, args, options):
     refuse_host_arrays([*args, *options.values()], name)
     TRAFFIC.update({"array operations": 1, "reads": name in _WAITS_FOR_ITS_SIZE})
     return on_device(function(*on_host(args), **{name: on_host(value) for name, value in options.items()}))
+
+
+def _apply_at(ufunc, array, *args):
+    """CuPy 14.0 takes no int64. Its float64 minimum and maximum round to float32, and its float sums vary."""
+    if array.dtype not in (np.int32, np.uint32, np.uint64):
+        raise TypeError(f"CuPy's {ufunc.__name__}.at cannot be relied on for {array.dtype}")
+    return call_on_device(ufunc.at, (array, *args), {})
 
 
 def _reading(method):
@@ -96,5 +104,5 @@ class DeviceModule:
             return call_on_device(found, args, options)
 
         if isinstance(found, np.ufunc):
-            function.at = lambda *args: call_on_device(found.at, args, {})
+            function.at = partial(_apply_at, found)
         return function
