@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LassoLarsCV, LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from swarmfs.data.features import as_dense
 from swarmfs.data.folds import Split
 from swarmfs.data.target import Target
 from swarmfs.data.training_set import TrainingSet
 from swarmfs.models.fitted import PreparedEstimator
-from swarmfs.models.workers import one_thread
+from swarmfs.models.workers import Workers, one_thread
 from swarmfs.seeds import derive
 
 MOST_CLASSES = 30  # each class is a fit of its own
@@ -23,7 +23,9 @@ _STRENGTHS = (2, 4, 8, 20, 60, 300, 1500)  # C times the rows, from a column or 
 _COLLINEAR = 0.7  # if one direction holds this share of the variance, coordinate descent crawls
 
 
-def fit_lasso(training_set: TrainingSet, balances_classes: bool) -> tuple[Any, np.ndarray]:
+def fit_lasso(
+    training_set: TrainingSet, balances_classes: bool, n_processes: int = 1
+) -> tuple[Any, np.ndarray]:
     """The fitted estimator, and the table's columns that it reads. Its penalty is cross-validated."""
     target, preparation = training_set.target, training_set.preparation
     places = np.arange(len(training_set.rows))  # the training rows are in shuffled order already
@@ -45,7 +47,7 @@ def fit_lasso(training_set: TrainingSet, balances_classes: bool) -> tuple[Any, n
         warnings.simplefilter("ignore", UserWarning)
         own = target.at(rows)
         fitted = (
-            _for_classes(X, own, splits, balances_classes)
+            _for_classes(X, own, splits, balances_classes, n_processes)
             if target.n_classes
             else _for_values(X, own, splits)
         )
@@ -74,23 +76,26 @@ def _for_values(X: np.ndarray, target: Target, splits: list[Split]) -> Any:
     )
 
 
-def _for_classes(X: np.ndarray, target: Target, splits: list[Split], balances_classes: bool) -> Any:
-    y = target.values
+def _for_classes(
+    X: np.ndarray, target: Target, splits: list[Split], balances_classes: bool, n_processes: int
+) -> Any:
+    """liblinear's random numbers are global, so threads would change its results. Processes do not."""
+    data, y = (X, target, balances_classes), target.values[np.concatenate([test for _, test in splits])]
+    # The slowest fits come first, so that it shows early whether more processes are worth starting.
+    tasks = [(strength, *split) for strength in _STRENGTHS[::-1] for split in splits]
+    by_strength = np.concatenate(Workers(data, n_processes).map(_predict_fold, tasks)).reshape(-1, len(y))
+    score = balanced_accuracy_score if balances_classes else accuracy_score
+    best = np.argmax([score(y, predicted) for predicted in by_strength[::-1]])
+    return _fit_rows(data, _STRENGTHS[best], np.arange(len(X)))
 
-    def fit(strength: float, rows: np.ndarray) -> Any:
-        return _OneAgainstRest(strength / len(rows), balances_classes).fit(X[rows], target.at(rows))
 
-    tests, best, best_score = np.concatenate([test for _, test in splits]), _STRENGTHS[0], -1.0
-    for strength in _STRENGTHS:
-        predicted = np.concatenate([fit(strength, train).predict(X[test]) for train, test in splits])
-        score = (
-            balanced_accuracy_score(y[tests], predicted)
-            if balances_classes
-            else np.mean(predicted == y[tests])
-        )
-        if score > best_score:
-            best, best_score = strength, score
-    return fit(best, np.arange(len(y)))
+def _fit_rows(data: tuple[np.ndarray, Target, bool], strength: float, rows: np.ndarray) -> Any:
+    X, target, balances_classes = data
+    return _OneAgainstRest(strength / len(rows), balances_classes).fit(X[rows], target.at(rows))
+
+
+def _predict_fold(data: Any, strength: float, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    return _fit_rows(data, strength, train).predict(data[0][test])
 
 
 class _OneAgainstRest:

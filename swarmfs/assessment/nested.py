@@ -22,6 +22,7 @@ from swarmfs.data.features import take
 from swarmfs.data.folds import DEFAULT_FOLDS, Folds, ForwardFolds, Splitter, read_cv
 from swarmfs.data.row_order import neighbours_are_alike
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.device import count_threads
 from swarmfs.search.space import Space
 from swarmfs.seeds import derive
 from swarmfs.selector.estimator import SwarmSelector
@@ -221,6 +222,7 @@ class _Run:
             data.features.n_columns, names=data.features.names, **self.procedure.constraints
         ).kept
         has_lasso = with_rivals and metric.scorer is None and data.target.n_classes <= lasso.MOST_CLASSES
+        n_cores = count_threads(self.executor.backend.n_jobs)
         parts: dict[str, list[Predictions]] = {}
         masks, models, seeds = [], [], []
         for choice, test in _with_tests(self._choose(_training_sets(data, folds)), data, folds):
@@ -232,7 +234,7 @@ class _Run:
                 "all": self._predict(Choice(*choice[:2], np.ones_like(choice.mask)), test, alone),
             }
             if has_lasso:
-                fitted, columns = lasso.fit_lasso(choice.training_set, metric.balances_classes)
+                fitted, columns = lasso.fit_lasso(choice.training_set, metric.balances_classes, n_cores)
                 found["lasso"] = Predictions.of_fold(
                     metric, data.target, fitted, take(data.features.native, test, columns), test, alone
                 )

@@ -111,7 +111,7 @@ def measurement_columns(numbers: Any, columns: np.ndarray, rows: np.ndarray) -> 
     ordered = np.sort(
         numbers[rows[:: 1 + len(rows) // _SCREENED_ROWS]][:, columns].astype(np.float64), axis=0
     )
-    return columns[(np.diff(ordered, axis=0) > 0).mean(axis=0) > 1 / 3]
+    return columns[(np.diff(ordered, axis=0) > 0).sum(axis=0) > (len(ordered) - 1) / 3]
 
 
 def find_near_copies(numbers: Any, columns: np.ndarray, rows: np.ndarray) -> Links:

@@ -54,7 +54,8 @@ class Cluster:
         from distributed import wait
 
         with self.client.as_current():
-            return next(iter(wait(futures, return_when="FIRST_COMPLETED").done))
+            done = wait(futures, return_when="FIRST_COMPLETED").done
+        return next(future for future in futures if future in done)  # the oldest, so that none is passed over
 
 
 class Shared:

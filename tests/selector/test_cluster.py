@@ -45,14 +45,19 @@ def short_legs(monkeypatch):
     monkeypatch.setattr(remote, "_STATE_BYTES_A_SECOND", np.inf)
 
 
-def watch_tasks(monkeypatch, action=lambda count, place: None):
-    """Calls `action` after each task of work is submitted. Returns the tasks' (function, worker)."""
+def watch_tasks(monkeypatch, action=lambda count, place: None, in_step=False):
+    """Calls `action` after each task of work is submitted. Returns the tasks' (function, worker).
+
+    `in_step` lets each task finish first, so that no worker falls behind.
+    """
     tasks, submit = [], Cluster.submit
 
     def watched(self, place, function, *args):
         future = submit(self, place, function, *args)
         if function in (remote._run_leg, remote._score_masks):
             tasks.append((function, place))
+            if in_step:
+                future.result()
             action(len(tasks), place)
         return future
 
@@ -140,7 +145,9 @@ def test_a_workers_error_reaches_the_caller(client):
 def test_ctrl_c_keeps_the_best_and_the_job_goes_on_without_the_cluster(job, client, tmp_path, monkeypatch):
     calls = watch_generations(monkeypatch)
     expected, n_masks = job(max_iter=60), sum(shape[0] * shape[1] for shape in calls)
-    watch_tasks(monkeypatch, lambda count, place: count == 8 and signal.raise_signal(signal.SIGINT))
+    watch_tasks(
+        monkeypatch, lambda count, place: count == 8 and signal.raise_signal(signal.SIGINT), in_step=True
+    )
     with pytest.warns(UserWarning, match="interrupted"):
         stopped = job(client=client, checkpoint=tmp_path / "c", max_iter=60)
     assert stopped["support"].any() and len(stopped["history"]) < 61
