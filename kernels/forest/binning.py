@@ -95,8 +95,11 @@ def fit_edges(values: Array, device: Device = Cpu()) -> Array:  # noqa: B008
     for block in _column_blocks(values) if n_rows else ():
         ordered = values[block].astype(np.float32, order="C")
         ordered.sort()
-        if isinstance(device, Cpu):
-            _place_edges(ordered, edges[block], np.empty(n_rows, np.float32), np.empty(n_rows))
+        # On a GPU one thread walks each column, which is slow for a few long ones.
+        if isinstance(device, Cpu) or n_rows * _THREADS > _BLOCK_VALUES:
+            own = np.full((len(ordered), N_BINS - 1), np.inf, np.float32)
+            _place_edges(device.get(ordered), own, np.empty(n_rows, np.float32), np.empty(n_rows))
+            edges[block] = device.put(own)
         else:
             device.kernel("forest/binning.cu", "place_edges")(
                 -(-len(ordered) // _THREADS), _THREADS, ordered, *ordered.shape, np.float64(_WIDTH_SHARE),

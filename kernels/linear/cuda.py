@@ -18,6 +18,7 @@ _MOST_SCRATCH_BYTES = 1 << 31
 _MOST_STANDBY_BYTES = 1 << 28  # for masks far above the typical size, of which there may be none
 _MOST_ITEMS = 2_000_000_000  # they are numbered in 31 bits
 _THREADS_A_MULTIPROCESSOR = 1024
+_SPEED_OF_A_MULTIPROCESSOR = 0.1  # of a CPU core's, on a consumer card that has two float64 units in each
 
 
 class _Layout(NamedTuple):
@@ -29,7 +30,7 @@ class _Layout(NamedTuple):
 
 
 class CudaFitter:
-    """The host does not know the masks' sizes. One launch fits the usual ones, and a second fits the rest."""
+    """The host does not know the masks' sizes. One pass fits the usual ones, and a second fits the rest."""
 
     def __init__(self, device: Cuda, table: Array, settings: LinearSettings) -> None:
         self.device, self.table, self.settings = device, table, settings
@@ -44,6 +45,11 @@ class CudaFitter:
         if (n_items := len(bits) * n_each) > _MOST_ITEMS:
             raise ValueError(f"a batch of {n_items:,} fits is past the GPU's limit of {_MOST_ITEMS:,}")
         deferred = xp.zeros(n_items + 2, np.int32)
+        # A GPU that drives a display kills a long launch.
+        launch_ns = (
+            1e9 * self.device.longest_launch_s * self.device.multiprocessors * _SPEED_OF_A_MULTIPROCESSOR
+        )
+        items_a_launch = int(launch_ns * n_each / mask_ns)
 
         def layout_for(size: float) -> _Layout:
             capacity, fits = min(int(size), n_columns), answer != Answer.CROSS_PRODUCTS
@@ -58,14 +64,17 @@ class CudaFitter:
                 )
             resident = self.device.multiprocessors * (_THREADS_A_MULTIPROCESSOR // layout.threads)
             n_blocks = max(1, min(n_items, resident, most_bytes // block_bytes))
-            self._kernel(
-                n_blocks, layout.threads, n_items, deferred, int(takes_deferred), layout.capacity,
-                xp.empty(n_blocks * layout.scratch_cells), np.int64(layout.scratch_cells), layout.starts,
-                self.table, *self.table.shape, bits, bits.shape[1], n_items // len(plan.rows), n_each, *plan,
-                plan.rows.shape[1], plan.shares.shape[1], plan.parts.shape[1], plan.groups.shape[1],
-                kept, kept.shape[3], shape.n_outputs, int(self.settings.hinge), int(answer), numbers, classes,
-                max(numbers.shape[2], classes.shape[2]), shared=layout.shared_bytes,
-            )  # fmt: skip
+            scratch, step = xp.empty(n_blocks * layout.scratch_cells), max(n_blocks, items_a_launch)
+            for first in range(0, n_items, step):
+                self._kernel(
+                    n_blocks, layout.threads, first, min(first + step, n_items), deferred,
+                    int(takes_deferred), layout.capacity, scratch, np.int64(layout.scratch_cells),
+                    layout.starts, self.table, *self.table.shape, bits, bits.shape[1],
+                    n_items // len(plan.rows), n_each, *plan, plan.rows.shape[1], plan.shares.shape[1],
+                    plan.parts.shape[1], plan.groups.shape[1], kept, kept.shape[3], shape.n_outputs,
+                    int(self.settings.hinge), int(answer), numbers, classes,
+                    max(numbers.shape[2], classes.shape[2]), shared=layout.shared_bytes,
+                )  # fmt: skip
 
         usual = layout_for((typical_size + typical_size**0.5) // 4 * 4 + 6)
         launch(usual, False, self._scratch_bytes)

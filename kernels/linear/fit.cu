@@ -65,7 +65,7 @@ __device__ inline void write_answers(const Fit& fit, const Work& work, int answe
 // [count, largest size, items...], and a second launch with more room takes its items from that list.
 // A buffer whose start is negative is in shared memory, from ~start.
 extern "C" __global__ void __launch_bounds__(256, 2)
-    fit_masks(int n_items, int* deferred, int takes_deferred, int capacity, double* scratch,
+    fit_masks(int first_turn, int end_turn, int* deferred, int takes_deferred, int capacity, double* scratch,
               i64 scratch_cells, const i64* starts, const float* table, int n_columns, int table_rows,
               const u32* bits, int n_words, int n_particles, int n_each, const i64* n_references,
               const i64* n_queries, const i64* n_weighted, const i64* exclusions, const i64* rows,
@@ -80,9 +80,9 @@ extern "C" __global__ void __launch_bounds__(256, 2)
   Work work = {buffer(0), buffer(1), buffer(2), buffer(3), buffer(4), buffer(5),
                buffer(6), buffer(7), buffer(8), buffer(9), buffer(10)};
   int* columns = (int*)buffer(11);
-  if (takes_deferred) n_items = deferred[0];
+  if (takes_deferred) end_turn = min(end_turn, deferred[0]);
 
-  for (int turn = blockIdx.x; turn < n_items; turn += gridDim.x) {
+  for (int turn = first_turn + blockIdx.x; turn < end_turn; turn += gridDim.x) {
     int item = takes_deferred ? deferred[2 + turn] : turn, mask = item / n_each;
     i64 job = mask / n_particles * n_each + item % n_each, line = job * length;
     int n_known = n_references[job], n_asked = n_queries[job], exclusion = exclusions[job];

@@ -16,6 +16,7 @@ from swarmfs.kernels.linear.single import fit_single, fit_single_sparse
 from swarmfs.kernels.linear.sparse import SparseFitter
 from swarmfs.kernels.linear.workspace import MOST_HESSIAN_CELLS
 from swarmfs.kernels.packing import pack
+from tests.support.emulator import Emulator
 from tests.support.reference_linear import as_outputs, as_probabilities, predict_job
 
 RIDGE = LinearSettings(Method.RIDGE, alpha=0.7)
@@ -315,3 +316,11 @@ def test_a_penalty_for_each_row_follows_the_jobs_size():
     for s, alpha in enumerate([10, 25]):
         own = {name: each[s : s + 1] for name, each in found.items()}
         check(own, replace(RIDGE, alpha=alpha), 0, (*data, None), swarms[s : s + 1], masks)
+
+
+@pytest.mark.usefixtures("cuda")
+def test_a_long_batch_is_cut_into_launches():
+    data, swarms, masks = table(40, 30, 2), [folds(np.arange(40), 4)], masks_of([3, 4, 25] * 16, 30)
+    hurried = Emulator(longest_launch_s=1e-9)
+    np.testing.assert_equal(*(answers(each, LOGISTIC, 2, data, swarms, masks) for each in (hurried, Cpu(1))))
+    assert hurried.launches["fit_masks"] > 10

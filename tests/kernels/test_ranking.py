@@ -33,8 +33,11 @@ def test_ties_go_to_the_earlier_entry(device):
         assert device.get(ranks).tolist() == [[2, 0, 3, 1, 4], [1, 2, 3, 4, 0]]
 
 
-@pytest.mark.parametrize("n_rows", [1, 64, 65, 700])
-def test_bins_depend_on_neither_the_device_nor_padding(device, n_rows):
+@pytest.mark.parametrize(
+    ("n_rows", "block_values"), [(1, 1 << 22), (64, 1 << 22), (65, 1 << 22), (700, 1 << 16), (99, 999)]
+)
+def test_bins_depend_on_neither_the_device_nor_padding(device, n_rows, block_values, monkeypatch):
+    monkeypatch.setattr("swarmfs.kernels.forest.binning._BLOCK_VALUES", block_values)
     noise = np.random.default_rng(1).normal(size=(70, n_rows))
     kinds = noise[:66], noise[66].round(1), np.exp(5 * noise[67]), noise[68].clip(0), 0 * noise[69]
     values = np.vstack(kinds, dtype=np.float32)
