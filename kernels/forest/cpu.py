@@ -14,7 +14,7 @@ from swarmfs.kernels.forest.sparse import list_rare_rows
 from swarmfs.kernels.forest.tree import grow_tree
 from swarmfs.kernels.forest.two_classes import LeftCounts
 from swarmfs.kernels.forest.workspace import N_STRIDES, Node, Rules, Workspace
-from swarmfs.kernels.intrinsics import add_atomically, choose, offset, pointer, pointers
+from swarmfs.kernels.intrinsics import add_atomically, choose, never_unroll, offset, pointer, pointers
 from swarmfs.kernels.jit import helper, kernel
 
 
@@ -39,11 +39,15 @@ def _draw_rows(entries: Any, plan: Any, job: int, key: Any, tree: int) -> Any:
     references = offset(plan.references, job * plan.most_references)
     chances = offset(plan.chances, job * plan.most_references)
     certain = _pick(plan, job, ((2 * (tree % n_references) + 1) << 31) // n_references)
-    for i in range(n_references):
-        taken = (int64(subkey(key, i) >> uint64(32)) < int64(chances[i])) | (i == certain)
-        entries[size] = references[i]
-        size += taken
-        total += taken * (int64(references[i]) >> 32)
+    for part in range(2):  # before the certain row, and after it
+        for i in range(part * (certain + 1), choose(part > 0, n_references, certain)):
+            never_unroll()
+            entries[size] = references[i]
+            size += int64(subkey(key, i) >> uint64(32)) < int64(chances[i])
+        if part == 0:
+            entries[size], size = references[certain], size + 1
+    for i in range(size):
+        total += entries[i] >> 32
     return size, total
 
 

@@ -67,21 +67,20 @@ def _part_rows(target: Any, rows: Any, column: Any, cut: int, weights: Any) -> A
     class stay together.
     """
     never_inline()
-    left, right, step, total, gap = 0, rows.count - 1, -1, 0, N_BINS
+    left, total, gap, n_left = 0, 0, N_BINS, 0
     if weights is not None:
-        right, step = 0, 1
         for i in range(rows.count):
-            right += column[rows.entries[i] & ROW] <= cut
+            n_left += column[rows.entries[i] & ROW] <= cut
     for i in range(rows.count):
         never_unroll()
         entry = rows.entries[i]
         beyond = int64(column[entry & ROW]) - cut - 1
         goes_left = beyond >> 63  # all ones, or 0
         if weights is None:  # a later row overwrites the wrong one, and neither address waits for the bin
-            target[left] = target[right] = entry
+            target[left] = offset(target, rows.count - 1 - i)[left] = entry
         else:
-            target[choose(beyond < 0, left, right)] = entry
-        left, right, total = left - goes_left, right + (step & ~goes_left), total + (entry >> 32 & goes_left)
+            target[choose(beyond < 0, left, n_left + i - left)] = entry
+        left, total = left - goes_left, total + (entry >> 32 & goes_left)
         gap = choose(uint64(beyond) < uint64(gap), beyond, gap)
     return left, total, gap
 
@@ -89,13 +88,12 @@ def _part_rows(target: Any, rows: Any, column: Any, cut: int, weights: Any) -> A
 @helper
 def _part_queries(target: Any, entries: Any, node: Any, column: Any, cut: int) -> int:
     never_inline()
-    left, right = node.first_query, node.end_query - 1
+    left = node.first_query
     for at in range(node.first_query, node.end_query):
         never_unroll()
         query = entries[at]
-        goes_left = column[query & ROW] <= cut
-        target[left] = target[right] = query
-        left, right = left + goes_left, right + goes_left - 1
+        target[left] = offset(target, node.end_query - 1 - at)[left] = query
+        left += column[query & ROW] <= cut
     return left
 
 
