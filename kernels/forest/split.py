@@ -11,7 +11,7 @@ from swarmfs.kernels.counter import below
 from swarmfs.kernels.forest.cuts import rank_large, rank_small
 from swarmfs.kernels.forest.lanes import GROUP, first_lane, highest, lane_at
 from swarmfs.kernels.forest.sparse import note_rows
-from swarmfs.kernels.forest.two_classes import rank_two_classes
+from swarmfs.kernels.forest.two_classes import rank_two_classes, read_cut
 from swarmfs.kernels.forest.workspace import MOST_SMALL_ROWS, N_STRIDES
 from swarmfs.kernels.intrinsics import as_integer, choose, local_array
 from swarmfs.kernels.jit import helper
@@ -35,7 +35,8 @@ def find_split(
 ) -> Any:
     """Columns are tried in rounds, until a round finds any split.
 
-    Returns the best rank, which is -1 if there is none, and where its column starts in the bins.
+    Returns the best rank, which is -1 if there is none, and where its column starts in the bins. Then
+    comes what `read_cut` says of that cut, or -1 twice if its counts are not at hand.
     """
     size, tried, passes = rules.mask_size, local_array(GROUP, int64), 1 if weights is None else rows.total + 1
     place, stride = int64(below(key, size)), space.strides[int64(key) & (N_STRIDES - 1)]
@@ -45,6 +46,7 @@ def find_split(
     if rare is not None and not small:
         note_rows(rare, rows, int64(1))
     best, column_start, n_tried, round_end = int64(-1), int64(0), 0, 0
+    winner, better = int64(0), False
     while (best < enough) & (n_tried < choose(best < 0, size, round_end)):
         if n_tried == round_end:
             round_end = choose(n_tried + rules.tries < size, n_tried + rules.tries, size)
@@ -68,4 +70,7 @@ def find_split(
         )
     if rare is not None and not small:
         note_rows(rare, rows, int64(-1))
-    return best, column_start
+    left_sum = gap = int64(-1)
+    if left_counts is not None and better and not small:  # the counts are those of the last columns tried
+        left_sum, gap = read_cut(left_counts, rows, winner, ~best & 63)
+    return best, column_start, left_sum, gap

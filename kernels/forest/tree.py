@@ -86,14 +86,15 @@ def _part_rows(target: Any, rows: Any, column: Any, cut: int, weights: Any) -> A
 
 
 @helper
-def _part_queries(target: Any, entries: Any, node: Any, column: Any, cut: int) -> int:
+def _part(target: Any, entries: Any, start: int, stop: int, column: Any, cut: int) -> int:
+    """The same with nothing to measure, for queries too. Returns where the right side starts."""
     never_inline()
-    left = node.first_query
-    for at in range(node.first_query, node.end_query):
+    left = start
+    for at in range(start, stop):
         never_unroll()
-        query = entries[at]
-        target[left] = offset(target, node.end_query - 1 - at)[left] = query
-        left += column[query & ROW] <= cut
+        entry = entries[at]
+        target[left] = offset(target, stop - 1 - at)[left] = entry
+        left += column[entry & ROW] <= cut
     return left
 
 
@@ -153,8 +154,11 @@ def grow_tree(
         entries = offset(space.entries, (node.depth & 1) * rules.side_size)
         rows, mixed = _survey(space, rules, entries, node, weights)
         key, rank, column_start = mix(node.key), int64(-1), int64(0)
+        left_sum = gap = int64(-1)
         if mixed & (node.depth < rules.max_depth) & (rows.count >= 2 * rules.min_leaf):
-            rank, column_start = find_split(space, rules, bins, rows, key, weights, rare, left_counts)
+            rank, column_start, left_sum, gap = find_split(
+                space, rules, bins, rows, key, weights, rare, left_counts
+            )
         if rank < 0:
             _vote(space, rules, entries, node, rows, weights)
             continue
@@ -164,9 +168,13 @@ def grow_tree(
 
         target = offset(space.entries, (~node.depth & 1) * rules.side_size)
         column, cut, depth = offset(bins, column_start), ~rank & 63, node.depth + 1
-        n_left, left_sum, gap = _part_rows(offset(target, node.start), rows, column, cut, weights)
+        if gap >= 0:
+            n_left = _part(target, entries, node.start, node.stop, column, cut) - node.start
+        else:
+            n_left, left_sum, gap = _part_rows(offset(target, node.start), rows, column, cut, weights)
         cut += int64(below(key << uint64(32), gap + 1))  # anywhere short of the next bin that holds a row
-        middle, middle_query = node.start + n_left, _part_queries(target, entries, node, column, cut)
+        middle = node.start + n_left
+        middle_query = _part(target, entries, node.first_query, node.end_query, column, cut)
         left = Node(node.start, middle, node.first_query, middle_query, depth, left_sum, int64(key) + 1)
         right = Node(
             middle, node.stop, middle_query, node.end_query, depth, node.target_sum - left_sum, int64(key) + 2

@@ -103,3 +103,20 @@ def rank_two_classes(left: Any, rows: Any, bins: Any, tried: Any, n_slots: int, 
     if is_long:
         return _best_ranks(left.long, rows, n_slots, n_bins)
     return _best_ranks(left.short, rows, n_slots, n_bins)
+
+
+@helper
+def _read_cut(counts: Any, cut: int) -> Any:
+    ones = offset(counts, _CLASS_SIZE)
+    n_left, above = counts[cut] + ones[cut], cut + 1
+    while counts[above] + ones[above] == n_left:
+        above += 1
+    return int64(ones[cut]), above - cut - 1
+
+
+@helper
+def read_cut(left: Any, rows: Any, slot: int, cut: int) -> Any:
+    """For a cut that was just ranked: its left rows of class 1, and the empty bins just above it."""
+    if rows.count > _BYTE_ROWS:
+        return _read_cut(offset(left.long, slot * N_BINS), cut)
+    return _read_cut(offset(left.short, slot * N_BINS), cut)
