@@ -42,16 +42,21 @@ class Jobs:
     def of_swarm(self, s: int) -> Self:
         return type(self)(**{name: array[s : s + 1] for name, array in vars(self).items()})
 
-    def leave_out_own_rows(self) -> np.ndarray:
-        """Which jobs are leave-one-out: each reference is also a query, and has an id of its own."""
+    def are_symmetric(self) -> np.ndarray:
+        """Which jobs have their references as their queries, with the same ids: bool [swarms, jobs]."""
         if self.queries.shape != self.references.shape:
             return np.zeros(self.seeds.shape, bool)
         is_padding = np.arange(self.queries.shape[2]) >= self.n_queries[..., None]
-        is_mirrored = (self.queries == self.references) & (self.query_ids == self.reference_ids)
+        is_same = (self.queries == self.references) & (self.query_ids == self.reference_ids)
+        return (is_same | is_padding).all(axis=2) & (self.n_queries == self.n_references)
+
+    def leave_out_own_rows(self) -> np.ndarray:
+        """Which jobs are leave-one-out: each reference is also a query, and has an id of its own."""
+        if not (found := self.are_symmetric() & (self.n_queries > 0)).any():
+            return found
         ids = np.sort(self.reference_ids)
         repeats = (ids[..., 1:] == ids[..., :-1]) & (ids[..., 1:] >= 0)
-        has_rows = (self.n_queries == self.n_references) & (self.n_queries > 0)
-        return has_rows & (is_mirrored | is_padding).all(axis=2) & ~repeats.any(axis=2)
+        return found & ~repeats.any(axis=2)
 
     def without_references(self, dropped: np.ndarray) -> Self:
         """The same jobs, less the references that `dropped`, bool [rows], marks. The order is kept."""

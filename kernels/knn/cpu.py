@@ -48,11 +48,7 @@ class CpuKnn:
 class _BoundKnn:
     def __init__(self, model: CpuKnn, jobs: Jobs) -> None:
         self.model, self.jobs = model, jobs
-        symmetric = np.zeros(jobs.n_queries.shape, bool)
-        if jobs.queries.shape == jobs.references.shape:
-            same = (jobs.queries == jobs.references) & (jobs.query_ids == jobs.reference_ids)
-            padding = np.arange(same.shape[2]) >= jobs.n_queries[..., None]
-            symmetric = (same | padding).all(axis=2) & (jobs.n_queries == jobs.n_references)
+        symmetric = jobs.are_symmetric()
         self.all_symmetric = bool(symmetric.all())
         (_, n_jobs, n_queries), n_references = jobs.queries.shape, jobs.references.shape[2]
         self.work = Work(
