@@ -21,8 +21,8 @@ _SHORTEST_SLAB = 16 * LANES  # each slab packs the references again
 _WORTH_SHARING_NS = 1e6
 _WORTH_COMPILING_NS = 5e5  # of a mask by brute force; the tree and the screen each take seconds to compile
 # From timings: the screen saves a fifth from so many columns on, with up to so many neighbours. It needs
-# enough references for each column, or settling near ties costs more than it saved.
-_SCREEN_COLUMNS, _SCREEN_NEIGHBOURS, _SCREEN_REFERENCES_A_COLUMN = 64, 10, 4
+# enough references for each column, or settling near ties, a whole tile each, costs more than it saved.
+_SCREEN_COLUMNS, _SCREEN_NEIGHBOURS, _SCREEN_REFERENCES_A_COLUMN = 64, 10, LANES // 2
 _WORTH_REORDERING_NS = 3e5  # of a call; finding the order takes about a fifth of this
 _TIE_COLUMNS = 2  # out of their order, rows cost as much as this many more columns in settling ties
 _GATHER_NS = 0.6  # for each value

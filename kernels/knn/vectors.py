@@ -19,8 +19,9 @@ _FEATURES = vars(config)["CPU_FEATURES"]  # set where the user tells numba to co
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 LANES = 16 if "+avx512f" in _FEATURES else 8
-# Only here is multiplying 16-bit numbers known to be much quicker than float32 on these tiles.
-CAN_SCREEN = LANES == 8 and "+avx2" in _FEATURES
+# Only on x86 is multiplying 16-bit numbers known to be much quicker than float32 on these tiles.
+CAN_SCREEN = ("+avx512bw" if LANES == 16 else "+avx2") in _FEATURES
+_MULTIPLY_PAIRS = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
 FAR = 0x7F800000  # the bits of infinity
 
 INT, LONG = ir.IntType(32), ir.IntType(64)
@@ -69,7 +70,7 @@ class Vectors:
         """Each lane holds two 16-bit numbers. Returns the sums of their products."""
         halves = ir.VectorType(ir.IntType(16), 2 * LANES)
         signature = ir.FunctionType(INTS, [halves] * 2)
-        function = cgutils.get_or_insert_function(self.builder.module, signature, "llvm.x86.avx2.pmadd.wd")
+        function = cgutils.get_or_insert_function(self.builder.module, signature, _MULTIPLY_PAIRS)
         return self.builder.call(function, [self.builder.bitcast(each, halves) for each in (first, second)])
 
     def bits(self, conditions: Any) -> Any:

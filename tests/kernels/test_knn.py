@@ -209,7 +209,8 @@ def test_the_other_size_of_tile_gives_the_same_answers(tmp_path):
     code = (
         f"from tests.kernels.test_knn import *; assert LANES == {other};"
         "check(Cpu(2), *make_problem(3, 3, True, 420), 3, 5, False, path='tree');"
-        "test_one_swarm_may_have_no_mask_for_the_tree()"
+        "test_one_swarm_may_have_no_mask_for_the_tree();"
+        "test_long_masks_on_many_rows_are_screened_while_that_works('crowd', True)"
     )
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2], check=True)
 
