@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -32,7 +32,6 @@ class Cpu:
 
     name = "numba"
     xp: Any = np
-    longest_item_ns = 3e8  # longer work should be cut into several items, so that Ctrl-C is prompt
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
@@ -80,3 +79,21 @@ class Cpu:
             for future in helpers:
                 if not future.cancel():
                     future.result()
+
+    def run_haltable(self, kernel: Callable[..., Any], n_items: int, item_ns: float) -> None:
+        """The same where a single item may be too long to wait for after Ctrl-C.
+
+        `kernel(start, stop, halt)` must return soon once `halt[0]` is set. Its results are then not used.
+        """
+        halt = np.zeros(1, np.int32)
+        if item_ns < _LONGEST_CALL_NS:
+            self.run(kernel, n_items, item_ns, halt)
+            return
+        with ThreadPoolExecutor(1) as beside:  # leaves this thread free to see Ctrl-C
+            try:
+                work = beside.submit(self.run, kernel, n_items, item_ns, halt)
+                while not work.done():  # on Windows, Ctrl-C does not end a wait
+                    wait([work], _LONGEST_CALL_NS / 1e9)
+            finally:
+                halt[0] = 1
+        work.result()

@@ -76,6 +76,17 @@ def add_atomically(typing: Any, start: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
+def is_set(typing: Any, flag: Any) -> Any:
+    """Whether `flag[0]` is not 0. It is read anew each time, since another thread may change it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load_atomic(args[0], "monotonic", align=4)
+        return builder.icmp_signed("!=", value, value.type(0))
+
+    return types.boolean(types.CPointer(types.int32)), emit
+
+
+@intrinsic
 def as_float(typing: Any, bits: Any) -> Any:
     """The float32 that has these low 32 bits."""
 

@@ -6,7 +6,7 @@ of each query are kept, never a matrix of distances.
 
 from typing import Any, NamedTuple
 
-from swarmfs.kernels.intrinsics import choose, offset
+from swarmfs.kernels.intrinsics import choose, is_set, offset
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.knn.nearest import entering_lanes, entering_rows, offer_rows, transpose_tile
 from swarmfs.kernels.knn.tiles import measure_tiles
@@ -23,6 +23,7 @@ class Lists(NamedTuple):
     positions: Any
     tiles: Any
     ids: Any
+    halt: Any
 
 
 @helper
@@ -57,6 +58,8 @@ def measure_all(
     for group_start in range(0, queries.n_blocks, group):
         group_stop = choose(group_start + group < queries.n_blocks, group_start + group, queries.n_blocks)
         for r in range(choose(mirrored, group_start, 0), references.n_blocks):
+            if is_set(lists.halt):
+                return
             others, other_ids = offset(panel, r * stride), offset(lists.ids, r * LANES)
             stop, n_real = (
                 choose(mirrored & (r < group_stop), r + 1, group_stop),

@@ -111,7 +111,7 @@ class _BoundKnn:
                 int(sizes.max(where=sizes <= self.tree_size, initial=0)),
             )
         n_units, unit_ns = bits.shape[1] * self.jobs.seeds.size, self._mask_ns(typical_size)
-        work = self._cut_into_slabs(n_units, unit_ns)
+        work = self._cut_into_slabs(n_units, typical_size)
         n_slabs = -(-work.most_queries // work.slab)
 
         n_columns, k, query_rows = len(model.values), model.voters.k, _padded(work.slab)
@@ -122,7 +122,7 @@ class _BoundKnn:
             work = self._in_order_of_id(typical_size, bits.shape[1]) or work
         ends = plan_workspace(n_columns, size, rows, query_rows, k)
 
-        def search(start: int, stop: int) -> None:
+        def search(start: int, stop: int, halt: np.ndarray) -> None:
             tree, ballot = (
                 Tree.allocate(tree_size, rows) if tree_size else None,
                 model.voters.ballot(answers, factors),
@@ -130,9 +130,9 @@ class _BoundKnn:
             memory, screen = np.empty(ends[-1], np.int32), None
             if fewest := self._fewest_columns_to_screen(typical_size, size):
                 screen = Screen.allocate(fewest, size, rows, query_rows, k, model.screened)
-            search_kernel(k)(start, stop, bits, model.values, work, memory, ends, ballot, tree, screen)
+            search_kernel(k)(start, stop, halt, bits, model.values, work, memory, ends, ballot, tree, screen)
 
-        self._within_memory(4 * rows * size, size).run(search, n_units * n_slabs, unit_ns / n_slabs)
+        self._within_memory(4 * rows * size, size).run_haltable(search, n_units * n_slabs, unit_ns / n_slabs)
         return answers
 
     def _fewest_columns_to_screen(self, typical_size: float, largest_size: int) -> int | None:
@@ -155,13 +155,12 @@ class _BoundKnn:
             gathered = min(size, n_columns * self.model.device.threads / n_particles)
         return work if saved_ns > gathered * n_rows * _GATHER_NS else None
 
-    def _cut_into_slabs(self, n_units: int, unit_ns: float) -> Work:
-        """A job's queries are shared out if one mask would take long, or would leave threads idle."""
-        device, n_queries = self.model.device, self.work.most_queries
-        n_slabs = int(unit_ns / device.longest_item_ns) + 1
-        if unit_ns > _WORTH_SHARING_NS:
-            n_slabs = max(n_slabs, device.threads // n_units)
-        if n_slabs == 1:
+    def _cut_into_slabs(self, n_units: int, size: float) -> Work:
+        """A job's queries are shared out if whole jobs would leave threads idle."""
+        n_slabs, n_queries = self.model.device.threads // n_units, self.work.most_queries
+        # In slabs, the brute force measures each pair of a symmetric job twice.
+        slowdown = 2 if self.all_symmetric and size > self.tree_size else 1
+        if n_slabs <= slowdown or self._mask_ns(size) <= _WORTH_SHARING_NS:
             return self.work
         return self.work._replace(slab=max(-(-n_queries // n_slabs), min(n_queries, _SHORTEST_SLAB)))
 

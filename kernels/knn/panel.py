@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numba import float32, int32, int64
 
-from swarmfs.kernels.intrinsics import choose, offset, part_of, prefetch
+from swarmfs.kernels.intrinsics import choose, offset, part_of, pointer, prefetch
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.knn.tiles import copy_vector
 from swarmfs.kernels.knn.vectors import LANES
@@ -46,6 +46,7 @@ class Workspace(NamedTuple):
     ids: Any  # int32 [blocks, LANES]: the exclusion ids of the panel's rows
     columns: Any  # int32: the mask's
     slots: Any  # int32 [columns]: where in the pool each column is, or -1
+    halt: Any  # see `Cpu.run_haltable`
 
 
 def plan_workspace(n_columns: int, size: int, rows: int, query_rows: int, k: int) -> tuple[int, ...]:
@@ -59,7 +60,7 @@ def plan_workspace(n_columns: int, size: int, rows: int, query_rows: int, k: int
 
 
 @helper
-def open_workspace(memory: Any, ends: Any) -> Any:
+def open_workspace(memory: Any, ends: Any, halt: Any) -> Any:
     return Workspace(
         panel=part_of(memory, 0, float32),
         pool=part_of(memory, ends[0], float32),
@@ -70,6 +71,7 @@ def open_workspace(memory: Any, ends: Any) -> Any:
         ids=part_of(memory, ends[4], int32),
         columns=part_of(memory, ends[5], int32),
         slots=part_of(memory, ends[6], int32),
+        halt=pointer(halt),
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, float64, int64
 
-from swarmfs.kernels.intrinsics import as_float, choose, offset
+from swarmfs.kernels.intrinsics import as_float, choose, is_set, offset
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.knn.brute_force import Lists, clear_lists, measure_all
 from swarmfs.kernels.knn.tiles import measure_box, measure_tiles, round_block
@@ -82,12 +82,14 @@ def screen_all(
             offset(space.panel, block * size * LANES),
         )
         round_block(rounded, exact, size, scale)
-    lists = Lists(screen.scores, screen.candidates, space.tiles, space.ids)
+    lists = Lists(screen.scores, screen.candidates, space.tiles, space.ids, space.halt)
     clear_lists(lists, queries, n_listed)
     measure_all(lists, screen.panel, n_steps, queries, references, None, by_id, n_listed)
 
     stride, rescans_left = size * LANES, references.n_blocks // _BLOCKS_A_RESCAN + 1
     for q in range(queries.count):
+        if is_set(space.halt):
+            return False
         block, lane = q // LANES, q % LANES
         scores, candidates = (
             offset(screen.scores, block * n_listed * LANES + lane),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numba import boolean, int64
 
 from swarmfs.kernels.bits.words import list_bits_at
-from swarmfs.kernels.intrinsics import choose, local_array, offset, pointer, pointers
+from swarmfs.kernels.intrinsics import choose, is_set, local_array, offset, pointer, pointers
 from swarmfs.kernels.jit import helper, kernel
 from swarmfs.kernels.knn.brute_force import clear_lists, measure_all
 from swarmfs.kernels.knn.panel import Side, Table, is_run, open_workspace, pack
@@ -82,15 +82,15 @@ def search_kernel(k: int) -> Any:
     n_listed = k + SPARE
 
     def predict(
-        start: int, stop: int, bits: Any, values: Any, items: Any, memory: Any, ends: Any, voting: Any,
-        for_tree: Any, for_screen: Any,
+        start: int, stop: int, halt: Any, bits: Any, values: Any, items: Any, memory: Any, ends: Any,
+        voting: Any, for_tree: Any, for_screen: Any,
     ) -> None:  # fmt: skip
         """Items are numbered by swarm, job, slab and particle, with the particle changing fastest.
 
         `for_tree` and `for_screen` are None where no mask suits that search, which is then not compiled.
         """
         table = Table(pointer(values), values.shape[0], values.shape[1])
-        work, space, ballot = pointers(items), open_workspace(memory, ends), pointers(voting)
+        work, space, ballot = pointers(items), open_workspace(memory, ends, halt), pointers(voting)
         # numba compiles a helper anew for each constant that it is given, but not for each int64.
         nearest, any_k = local_array(k, int64), int64(k)
         _, n_particles, n_words = bits.shape
@@ -108,6 +108,8 @@ def search_kernel(k: int) -> Any:
 
             first, last = start - unit * n_particles, stop - unit * n_particles
             for p in range(choose(first > 0, first, 0), choose(last < n_particles, last, n_particles)):
+                if is_set(space.halt):
+                    return
                 mask = job // work.n_jobs * n_particles + p
                 size = list_bits_at(offset(pointer(bits), mask * n_words), n_words, space.columns)
                 clear_lists(space, queries, any_k)
@@ -130,6 +132,8 @@ def search_kernel(k: int) -> Any:
                             clear_lists(space, queries, any_k)
                     if not settled:
                         measure_all(space, space.panel, size, queries, references, places, moved, k)
+                if is_set(space.halt):  # the lists may be unfinished
+                    return
                 first_slot = (mask * work.n_jobs + job % work.n_jobs) * work.most_queries + first_query
                 _vote_all(
                     ballot, first_slot, space, queries.count, references.rows, places, moved, nearest, any_k

@@ -13,7 +13,7 @@ import numpy as np
 from numba import int64, uint64
 
 from swarmfs.kernels.bits.words import popcount
-from swarmfs.kernels.intrinsics import as_float, as_integer, choose, offset
+from swarmfs.kernels.intrinsics import as_float, as_integer, choose, is_set, offset
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.knn.nearest import entering_rows, lanes_before, lanes_below, offer_rows
 from swarmfs.kernels.knn.tiles import copy_vector, measure_box, measure_tiles
@@ -141,6 +141,8 @@ def _walk(tree: Any, space: Any, size: int, queries: Any, references: Any, k: in
     """Fill each query's list. The nodes must describe the references."""
     spans, stride = tree.spans, size * LANES
     for q in range(queries.n_blocks if references.count else 0):
+        if is_set(space.halt):
+            return
         block = queries.first_block + q
         own, own_ids = offset(space.panel, block * stride), offset(space.ids, block * LANES)
         near, where = offset(space.distances, q * LANES * k), offset(space.positions, q * LANES * k)

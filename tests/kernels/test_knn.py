@@ -4,7 +4,9 @@ import os
 import platform
 import subprocess
 import sys
+import time
 import tracemalloc
+from _thread import interrupt_main
 from pathlib import Path
 
 import numpy as np
@@ -151,10 +153,37 @@ def test_long_masks_on_few_folds_keep_the_order_of_ties(discrete):
 
 
 @pytest.mark.parametrize("path", ["tiles", "tree"])
-def test_cpu_slabs_change_nothing(path):
-    device = Cpu(2)
-    device.longest_item_ns = 1e4
+def test_cpu_slabs_change_nothing(path, monkeypatch):
+    monkeypatch.setattr("swarmfs.kernels.knn.cpu._WORTH_SHARING_NS", 0)
+    device, counts = Cpu(54), []
+    monkeypatch.setattr(device, "run", lambda *work: (counts.append(work[1]), Cpu(2).run(*work)))
     check(device, *make_problem(0, 3, True, n_rows=400, n_columns=6), 3, 5, False, path=path)
+    assert min(counts) > 18  # masks × jobs
+
+
+@pytest.mark.parametrize("path", ["tiles", "tree", "screen"])
+def test_ctrl_c_halts_a_long_mask_and_leaves_the_model_usable(path, monkeypatch):
+    rng, rows, device = np.random.default_rng(0), np.arange(300), Cpu(1)
+    values, targets = make_values("normal", 8, 300, rng), rng.normal(size=300)
+    job, mask = Job(rows, rows, rows % 5, rows % 5), np.ones(8, bool)
+    predictor = open_knn(device, values, targets, 0, 5, False, path=path).bind(Jobs.stack([[job]]))
+    answers = np.full((1, 1, 1, 300), -7.0)
+
+    def run_after_ctrl_c(kernel, n_items, item_ns, halt):
+        interrupt_main()
+        for _ in range(10_000):
+            if not halt[0]:
+                time.sleep(0.001)
+        kernel(0, n_items, halt)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("swarmfs.kernels.cpu._LONGEST_CALL_NS", 1)
+        patch.setattr(Voters, "blank_answers", lambda *_: answers)
+        patch.setattr(device, "run", run_after_ctrl_c)
+        predictor(pack(mask)[None, None], 8)
+    assert (answers == -7).all()
+    expected = reference_knn.predict(values, targets, 0, 5, False, mask, job)
+    np.testing.assert_array_equal(predictor(pack(mask)[None, None], 8)[0, 0, 0], expected)
 
 
 @pytest.mark.parametrize("kind", ["normal", "discrete", "near ties", "outliers", "tiny"])
