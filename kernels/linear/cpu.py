@@ -8,7 +8,7 @@ import numpy as np
 from swarmfs.kernels.bits.words import list_bits
 from swarmfs.kernels.cpu import Cpu
 from swarmfs.kernels.intrinsics import offset as at
-from swarmfs.kernels.intrinsics import pointer
+from swarmfs.kernels.intrinsics import pointer, pointers
 from swarmfs.kernels.jit import kernel
 from swarmfs.kernels.linear.algebra import add_scaled, copy, fill, padded
 from swarmfs.kernels.linear.answers import (
@@ -19,11 +19,12 @@ from swarmfs.kernels.linear.answers import (
     multinomial_probabilities,
     write_answers,
 )
+from swarmfs.kernels.linear.compression import RowProducts, compress, forget
 from swarmfs.kernels.linear.logistic import fit_logistic, penalty_from_ridge
 from swarmfs.kernels.linear.multinomial import fit_multinomial
 from swarmfs.kernels.linear.plan import Answer, Exclusion, LinearSettings, Method, Plan
 from swarmfs.kernels.linear.pls import fit_pls
-from swarmfs.kernels.linear.products import centre, compress, cross_products, look_up
+from swarmfs.kernels.linear.products import centre, cross_products, look_up
 from swarmfs.kernels.linear.quads import larger
 from swarmfs.kernels.linear.ridge import (
     choose_penalty,
@@ -64,9 +65,9 @@ def _fit_masks(has_pls: bool, has_binary: bool, has_multinomial: bool) -> Any:
     """
 
     def fit_masks(
-        start: int, stop: int, scratch: Any, starts: Any, indices: Any, table: Any, bits: Any, plan: Plan,
-        kept: Any, is_logistic: bool, n_outputs: int, hinge: bool, answer: int, numbers: Any,
-        classes: Any,
+        start: int, stop: int, scratch: Any, starts: Any, indices: Any, row_products: Any, table: Any,
+        bits: Any, plan: Plan, kept: Any, is_logistic: bool, n_outputs: int, hinge: bool, answer: int,
+        numbers: Any, classes: Any,
     ) -> float:  # fmt: skip
         """Returns the last fit's penalty or count of components.
 
@@ -74,7 +75,7 @@ def _fit_masks(has_pls: bool, has_binary: bool, has_multinomial: bool) -> Any:
         [jobs, references or queries, stride, stride]. The answers go to `numbers` or `classes`, which are
         [masks, jobs of a swarm, answers]. `indices` is four lines of scratch.
         """
-        work = buffers(pointer(scratch), pointer(starts))
+        work, known = buffers(pointer(scratch), pointer(starts)), pointers(row_products)
         n_columns, n_each = table.shape[0], numbers.shape[1]
         n_particles = len(bits) * n_each // len(plan.rows)
         listed, owners, kept_stride = pointer(indices[0]), pointer(indices[3]), kept.shape[3]
@@ -82,6 +83,7 @@ def _fit_masks(has_pls: bool, has_binary: bool, has_multinomial: bool) -> Any:
         chosen = explained = 0.0
         for mask in range(start, stop):
             size = list_bits(bits[mask], indices[0])
+            forget(known)
             for i in range(size + n_outputs + 4):  # the targets, the ones and a quad's padding follow
                 if i >= size:
                     listed[i] = n_columns + min(i - size, n_outputs)
@@ -104,7 +106,7 @@ def _fit_masks(has_pls: bool, has_binary: bool, has_multinomial: bool) -> Any:
                     padded(first_query + n_queries) if compressed else 0,
                 )  # fmt: skip
                 if compressed:
-                    compress(fit, work, size)
+                    compress(fit, work, known, size)
                 own_kept = at(pointer(kept), 2 * job * kept_stride**2)
                 kept_queries, n_rows = at(own_kept, kept_stride**2), n_references + n_queries
                 looks_up = len(kept) > 0 and not compressed and answer != Answer.CROSS_PRODUCTS
@@ -186,29 +188,32 @@ class CpuFitter:
     ) -> tuple[Any, np.ndarray]:
         """`run(start, stop)`, which returns its scratch and the kernel's result, and the scratch's layout."""
         settings, size = self.settings, int(np.bitwise_count(bits).sum(axis=1).max())
-        starts = lay_out(settings.method, settings.setting, shape, size, answer != Answer.CROSS_PRODUCTS)
+        fits = answer != Answer.CROSS_PRODUCTS
+        starts = lay_out(settings.method, settings.setting, shape, size, fits)
         n_cells, n_indices = int(starts[-1]), max(size + shape.n_outputs + 4, shape.n_parts)
+        row_stride = RowProducts.plan_stride(shape, size, outputs[0].shape[1]) if fits else 0
         require_host_bytes(
-            8 * n_cells * min(self.device.threads, len(bits)),
+            8 * (n_cells + row_stride**2) * min(self.device.threads, len(bits)),
             f"Fitting {size:,} columns on {shape.n_references:,} rows",
         )
         is_pls, is_logistic = settings.method == Method.PLS, settings.method == Method.LOGISTIC
         n_classes = 0 if is_pls else plan.shares.shape[1]
         fit_masks = _fit_masks(is_pls, 0 < n_classes <= 2, n_classes > 2)
 
-        idle: list[np.ndarray] = []  # fresh memory is slow to touch, so the chunks of a batch pass theirs on
+        idle: list[Any] = []  # fresh memory is slow to touch, so the chunks of a batch pass theirs on
 
         def run(start: int, stop: int) -> Any:
             try:
-                scratch = idle.pop()
+                scratch, known = idle.pop()
             except IndexError:
                 scratch = np.zeros(n_cells + 8)
                 scratch = scratch[-scratch.ctypes.data % 64 // 8 :]
+                known = RowProducts.allocate(row_stride, self.table.shape[1])
             result = fit_masks(
-                start, stop, scratch, starts, np.zeros((4, n_indices), np.int64), self.table, bits, plan,
-                kept, is_logistic, shape.n_outputs, settings.hinge, int(answer), *outputs,
+                start, stop, scratch, starts, np.zeros((4, n_indices), np.int64), known, self.table, bits,
+                plan, kept, is_logistic, shape.n_outputs, settings.hinge, int(answer), *outputs,
             )  # fmt: skip
-            idle.append(scratch)
+            idle.append((scratch, known))
             return scratch, result
 
         return run, starts

@@ -1,11 +1,10 @@
 """From a job's rows to the cross products that the models are fitted from. products.cuh is the twin."""
 
-import math
 from typing import Any
 
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
-from swarmfs.kernels.linear.algebra import TINY, add_products, add_scaled, factor, fill, gather, padded, scale
+from swarmfs.kernels.linear.algebra import TINY, add_products, add_scaled, fill, gather, padded, scale
 from swarmfs.kernels.linear.quads import larger
 from swarmfs.kernels.linear.routine import routine
 from swarmfs.kernels.linear.workspace import CHUNK, Fit, Work
@@ -91,30 +90,3 @@ def centre(fit: Fit, work: Work) -> tuple[float, float]:
         work.means[i] = mean
         add_scaled(at(matrix, i * stride + start), at(sums, start), ones - start, -mean)
     return total, larger(largest * LEAST_PENALTY, TINY)
-
-
-@routine
-def compress(fit: Fit, work: Work, size: Any) -> None:
-    """Replace a mask's `size` columns by as many as there are references, with the same inner products.
-
-    All three models depend on the rows' inner products alone, so the predictions stay the same. The new
-    columns are the Cholesky factor of those products.
-    """
-    n, stride, out = fit.n_references, fit.compressed_stride, work.compressed
-    width = fit.first_query + fit.n_queries
-    fill(out, padded(n) * stride, 0.0)
-    for start in range(0, size, CHUNK):
-        depth = min(CHUNK, size - start)
-        for r in range(0, width, 4):
-            gather(work.chunk, stride, fit.table, at(fit.columns, start), depth, fit.rows, r)
-        add_products(out, n, width, stride, work.chunk, depth)
-    largest = 0.0
-    for i in range(n):
-        largest = larger(out[i * stride + i], largest)
-    factor(out, n, width, stride, larger(largest * LEAST_PENALTY, TINY), work.steps, work.inverses)
-    for i in range(n):
-        row, root = at(out, i * stride), math.sqrt(work.inverses[i])
-        scale(row, width, root)
-        for j in range(i):
-            row[j] = 0.0
-        row[i] = 1.0 / root
