@@ -27,6 +27,7 @@ from swarmfs.kernels.linear.quads import (
 from swarmfs.kernels.linear.routine import routine
 
 TINY = 1e-130  # stands in for 0 under a division; its square is still a normal number
+_PANEL = 48  # rows that stay in the cache while `factor` subtracts them from all later rows
 
 _tile_1x32, _tile_1x16, _tile_1x8, _tile_1x4 = tile(1, 8), tile(1, 4), tile(1, 2), tile(1, 1)
 
@@ -194,7 +195,13 @@ def factor(matrix: Any, n: Any, width: Any, stride: Any, penalty: Any, steps: An
     for i in range(0, n, 4):
         a, out = at(matrix, i * stride + i), at(steps, i * stride + i)
         b, c, d = at(a, stride), at(a, 2 * stride), at(a, 3 * stride)
-        combine_four(a, stride, width - i, at(steps, i), stride, at(matrix, i), stride, i)
+        done = max(i - 1, 0) // _PANEL * _PANEL  # so many rows have been subtracted already
+        for later in range(i, n if i == done + _PANEL else i + 1, 4):
+            source = done * stride + later
+            combine_four(
+                at(matrix, later * stride + later), stride, width - later, at(steps, source), stride,
+                at(matrix, source), stride, i - done,
+            )  # fmt: skip
         r0 = -1.0 / larger(a[0], penalty)
         v01, v02, v03 = a[1] * r0, a[2] * r0, a[3] * r0
         r1 = -1.0 / larger(fma(v01, a[1], b[1]), penalty)

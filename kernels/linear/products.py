@@ -4,7 +4,16 @@ from typing import Any
 
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
-from swarmfs.kernels.linear.algebra import TINY, add_products, add_scaled, fill, gather, padded, scale
+from swarmfs.kernels.linear.algebra import (
+    TINY,
+    add_products,
+    add_scaled,
+    combine_four,
+    fill,
+    gather,
+    padded,
+    scale,
+)
 from swarmfs.kernels.linear.quads import larger
 from swarmfs.kernels.linear.routine import routine
 from swarmfs.kernels.linear.workspace import CHUNK, Fit, Work
@@ -64,7 +73,17 @@ def cross_products(fit: Fit, work: Work, first: Any, end: Any, roots: Any, out: 
             for output in range(fit.n_outputs):
                 row[size + output] = target(fit, start + r, output) * root
             row[width - 1] = root
-        add_products(out, width, width, stride, chunk, n)
+        # Compressed columns are a triangle: these rows are 0 from column `used` up to the targets.
+        used, tail = padded(start + n), size & -4
+        if fit.compressed_stride and used < tail:
+            add_products(out, used, used, stride, chunk, n)
+            for i in range(0, width, 4):
+                j = max(i, tail)
+                combine_four(
+                    at(out, i * stride + j), stride, width - j, at(chunk, i), stride, at(chunk, j), stride, n
+                )
+        else:
+            add_products(out, width, width, stride, chunk, n)
 
 
 @routine
