@@ -5,9 +5,14 @@ Kernels that index pointers compile sooner and run faster than those that slice 
 
 from typing import Any
 
-from llvmlite import ir
-from numba import extending, types
+from llvmlite import binding, ir
+from numba import config, extending, types
 from numba.core import cgutils
+
+CPU_FEATURES = vars(config)["CPU_FEATURES"]  # set where the user tells numba to compile for another processor
+if CPU_FEATURES is None:
+    CPU_FEATURES = binding.get_host_cpu_features().flatten()
+VECTOR_BYTES = 64 if "+avx512f" in CPU_FEATURES else 32
 
 # Callers leave out an intrinsic's first parameter, which numba's own type hints do not allow for.
 intrinsic: Any = extending.intrinsic

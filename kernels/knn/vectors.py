@@ -11,16 +11,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 
-_FEATURES = vars(config)["CPU_FEATURES"]  # set where the user tells numba to compile for another processor
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-LANES = 16 if "+avx512f" in _FEATURES else 8
+from swarmfs.kernels.intrinsics import CPU_FEATURES, VECTOR_BYTES
+
+LANES = VECTOR_BYTES // 4
 # Only on x86 is multiplying 16-bit numbers known to be much quicker than float32 on these tiles.
-CAN_SCREEN = ("+avx512bw" if LANES == 16 else "+avx2") in _FEATURES
+CAN_SCREEN = ("+avx512bw" if LANES == 16 else "+avx2") in CPU_FEATURES
 _MULTIPLY_PAIRS = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
 FAR = 0x7F800000  # the bits of infinity
 

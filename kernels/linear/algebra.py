@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from swarmfs.kernels.intrinsics import VECTOR_BYTES
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
 from swarmfs.kernels.linear.quads import (
@@ -115,11 +116,16 @@ def combine(out: Any, n: Any, factors: Any, matrix: Any, stride: Any, depth: Any
 
 def _on_four_rows(turned: bool) -> Any:
     tile_4x12, tile_4x8, tile_4x4 = (tile(4, n_quads, turned) for n_quads in (3, 2, 1))
+    tile_4x24, has_wide_vectors = tile(4, 3, turned, n_lanes=8), VECTOR_BYTES == 64
 
     def on_four_rows(
         out: Any, stride: Any, n: Any, a: Any, a_stride: Any, b: Any, b_stride: Any, depth: Any
     ) -> None:
         j, end = 0, padded(n)
+        if has_wide_vectors:
+            while j + 24 <= end and j + 28 != end:
+                tile_4x24(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
+                j += 24
         while j + 12 <= end and j + 16 != end:  # a lone last quad would wait for its own sums
             tile_4x12(at(out, j), stride, a, a_stride, at(b, j), b_stride, depth)
             j += 12

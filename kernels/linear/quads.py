@@ -33,22 +33,22 @@ QUAD = Quad()
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT, 4)(lanes))
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(lanes))(lanes))
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def _spread(builder: Any, value: Any, n_lanes: int = 4) -> Any:
     if value.type == _QUAD:
         return value
-    return _shuffle(builder, builder.insert_element(_QUAD(None), value, _INT(0)), _QUAD(None), [0] * 4)
+    return _shuffle(builder, builder.insert_element(_QUAD(None), value, _INT(0)), _QUAD(None), [0] * n_lanes)
 
 
-def _place(builder: Any, start: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(start, [at]), _QUAD.as_pointer())
+def _place(builder: Any, start: Any, at: Any, n_lanes: int = 4) -> Any:
+    return builder.bitcast(builder.gep(start, [at]), ir.VectorType(ir.DoubleType(), n_lanes).as_pointer())
 
 
 def _fma(builder: Any, *operands: Any) -> Any:
     kind = operands[0].type
-    name = "llvm.fma.v4f64" if kind == _QUAD else "llvm.fma.f64"
+    name = f"llvm.fma.v{kind.count}f64" if isinstance(kind, ir.VectorType) else "llvm.fma.f64"
     function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
     return builder.call(function, operands)
 
@@ -169,7 +169,7 @@ def transpose_block(typing: Any, target: Any, source: Any, stride: Any) -> Any:
     return types.none(target, source, types.int64), emit
 
 
-def tile(n_rows: int, n_quads: int, turned: bool = False) -> Any:
+def tile(n_rows: int, n_vectors: int, turned: bool = False, n_lanes: int = 4) -> Any:
     """out[i, j] += a[k, i] * b[k, j] for each k in turn, on a tile of `out` that stays in registers.
 
     If `turned`, it is a[i, k].
@@ -179,9 +179,11 @@ def tile(n_rows: int, n_quads: int, turned: bool = False) -> Any:
         out, out_stride, a, a_stride, b, b_stride, depth = args
         k_step, i_step = (_LONG(1), a_stride) if turned else (a_stride, _LONG(1))
         places = {
-            (i, j): _place(builder, out, builder.add(builder.mul(out_stride, _LONG(i)), _LONG(4 * j)))
+            (i, j): _place(
+                builder, out, builder.add(builder.mul(out_stride, _LONG(i)), _LONG(n_lanes * j)), n_lanes
+            )
             for i in range(n_rows)
-            for j in range(n_quads)
+            for j in range(n_vectors)
         }
         totals = {
             cell: cgutils.alloca_once_value(builder, builder.load(place, align=8))
@@ -190,10 +192,15 @@ def tile(n_rows: int, n_quads: int, turned: bool = False) -> Any:
         with cgutils.for_range(builder, depth) as loop:
             a_row = builder.gep(a, [builder.mul(loop.index, k_step)])
             b_row = builder.gep(b, [builder.mul(loop.index, b_stride)])
-            quads = [builder.load(_place(builder, b_row, _LONG(4 * j)), align=8) for j in range(n_quads)]
+            vectors = [
+                builder.load(_place(builder, b_row, _LONG(n_lanes * j), n_lanes), align=8)
+                for j in range(n_vectors)
+            ]
             for i in range(n_rows):
-                factor = _spread(builder, builder.load(builder.gep(a_row, [builder.mul(i_step, _LONG(i))])))
-                for j, lanes in enumerate(quads):
+                factor = _spread(
+                    builder, builder.load(builder.gep(a_row, [builder.mul(i_step, _LONG(i))])), n_lanes
+                )
+                for j, lanes in enumerate(vectors):
                     builder.store(_fma(builder, factor, lanes, builder.load(totals[i, j])), totals[i, j])
         for cell, place in places.items():
             builder.store(builder.load(totals[cell]), place, align=8)
