@@ -1,6 +1,7 @@
 """Masks scored a second through SubsetScorer, beside the cross_val_score loop that other tools run."""
 
 import argparse
+import statistics
 import time
 import warnings
 from functools import partial
@@ -13,7 +14,7 @@ from sklearn.model_selection import check_cv, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import against, print_table, random_masks, seconds, synthetic
+from benchmarks.harness import against, figure, print_table, random_masks, seconds, synthetic
 from swarmfs import SubsetScorer
 from swarmfs.data.features import take
 from swarmfs.kernels.device import NoGpuError, count_threads, open_gpu
@@ -21,7 +22,7 @@ from swarmfs.kernels.device import NoGpuError, count_threads, open_gpu
 # Rows, columns, columns on, and the target, which is for AVX2.
 KNN_CASES = [(208, 60, 30, 400), (100, 5000, 2500, 55), (100, 5000, 50, 900), (2600, 500, 250, 6)]
 FOREST_CASES = [(208, 60, 30, 200), (100, 5000, 2500, 120), (2500, 72, 36, 80)]
-N_FOLDS, SLOW_FOLD_S = 5, 0.2
+N_FOLDS, SLOW_FOLD_S, N_TURNS = 5, 0.2, 5
 
 
 def our_rate(scorer, n_on, budget=0.1, clock=time.perf_counter):
@@ -55,15 +56,24 @@ def loop_rate(estimator, X, y, n_on, n_jobs=1, clock=time.perf_counter, **option
         return 1 / seconds(score_one, repeats, False, clock)
 
 
-def kernel_rows(model, peer, cases, two_threads):
+def kernel_rows(model, peer, cases, everything):
+    """Ours and the loop take turns, since a shared machine's speed drifts."""
+    turns = range(N_TURNS if everything else 1)
     for n_rows, n_columns, n_on, target in cases:
         X, y = synthetic(n_rows, n_columns)
         scorer = partial(SubsetScorer, X, y, model, scoring="accuracy", backend="numba")
-        one = our_rate(scorer(n_jobs=1), n_on, clock=time.process_time)
-        loop = loop_rate(peer, X / X.std(axis=0), y, n_on, clock=time.process_time)
-        row = [f"{n_rows:,} × {n_columns:,}, {n_on:,} on", one, loop, one / loop, against(one / loop, target)]
-        if two_threads:
-            gain = our_rate(scorer(n_jobs=2), n_on) / our_rate(scorer(n_jobs=1), n_on)
+        ours, loop = [], []
+        for _ in turns:
+            ours.append(our_rate(scorer(n_jobs=1), n_on, clock=time.process_time))
+            loop.append(loop_rate(peer, X / X.std(axis=0), y, n_on, clock=time.process_time))
+        ratios = np.divide(ours, loop)
+        ratio = statistics.median(ratios)
+        row = [f"{n_rows:,} × {n_columns:,}, {n_on:,} on", statistics.median(ours), statistics.median(loop)]
+        row += [f"{figure(ratio)} ({figure(min(ratios))} to {figure(max(ratios))})", against(ratio, target)]
+        if everything:
+            gain = statistics.median(
+                our_rate(scorer(n_jobs=2), n_on) / our_rate(scorer(n_jobs=1), n_on) for _ in turns
+            )
             row += [gain, against(gain, 1.8)]
         yield row
 
@@ -95,7 +105,9 @@ def gpu_rows():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only our CPU kernels, on one thread")
+    parser.add_argument(
+        "--quick", action="store_true", help="only our CPU kernels, on one thread, timed once"
+    )
     everything = not parser.parse_args().quick
     header = ["Table", "Ours, masks/s", "Loop, masks/s", "Ratio", "Target"]
     header += ["Two threads / one", "Target"] * everything

@@ -1,6 +1,6 @@
 """The built-in models against scikit-learn on odd shapes, scorers and column types, on one thread each.
 
-    python -m benchmarks shapes [MODEL ...]
+    python -m benchmarks shapes [--large] [MODEL ...]
 
 Times are CPU times. The linear model and PLS have the fixed settings of their peers.
 """
@@ -77,6 +77,19 @@ def cases():
         yield f"1,500 × {n_columns:,} sparse, {n_on:,} on", words, rng.integers(0, 2, 1500), n_on, {}
 
 
+def large_cases():
+    """One subset takes up to seconds here, and the loop spends its time in compiled code too."""
+    rng = np.random.default_rng(0)
+    for n_rows, n_columns in ((40_000, 200), (9000, 1400), (300, 20_000), (2000, 9000)):
+        X, y = synthetic(n_rows, n_columns)
+        name = f"{n_rows:,} × {n_columns:,}"
+        yield name, X, y, n_columns // 2, {}
+        yield f"{name}, regression", X, X[:, :5].sum(axis=1) + y, n_columns // 2, {}
+    words = sparse.random_array((10_000, 20_000), density=0.003, format="csr", rng=rng)
+    yield "10,000 × 20,000 sparse, 2,000 on", words, rng.integers(0, 2, 10_000), 2000, {}
+    yield "The same, regression", words, rng.normal(size=10_000), 2000, {}
+
+
 def ratio(name, X, y, n_on, settings):
     ours, classifier, regressor = MODELS[name]
     peer = regressor if y.dtype.kind == "f" else classifier
@@ -92,8 +105,8 @@ def ratio(name, X, y, n_on, settings):
     return own / loop_rate(peer, X, y, n_on, clock=time.process_time, scoring=settings.get("scoring"))
 
 
-def rows(models):
-    for name, X, y, n_on, settings in cases():
+def rows(models, inputs):
+    for name, X, y, n_on, settings in inputs:
         ratios = [ratio(model, X, y, n_on, settings) for model in models]
         yield name, *ratios, against(min(ratios), None if callable(settings.get("scoring")) else TARGET)
 
@@ -101,9 +114,15 @@ def rows(models):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)} (default: all)")
-    models = parser.parse_args().models or list(MODELS)
+    parser.add_argument(
+        "--large", action="store_true", help="large tables, without the forest unless it is named"
+    )
+    args = parser.parse_args()
+    # scikit-learn's forest would take hours on the large tables.
+    models = args.models or [model for model in MODELS if not args.large or model != "forest"]
+    found = rows(models, large_cases() if args.large else cases())
     with warnings.catch_warnings(action="ignore"):
-        print_table("Times a cross_val_score loop's rate", ["Input", *models, "Target"], rows(models))
+        print_table("Times a cross_val_score loop's rate", ["Input", *models, "Target"], found)
 
 
 if __name__ == "__main__":

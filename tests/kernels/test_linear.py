@@ -180,6 +180,29 @@ def test_an_answer_does_not_depend_on_the_batch_or_on_kept_products(device, sett
     )
 
 
+@pytest.mark.parametrize("name", ["ridge auto", "logistic", "multinomial", "pls"])
+def test_wide_masks_give_each_job_the_answers_that_it_gets_alone(name):
+    """The jobs share all their rows, some or none, and one repeats rows. Each spans several panels."""
+    (settings, n_classes), rows = MODELS[name], np.arange(165)
+    data, masks = table(330, 200, n_classes), masks_of([200, 110, 150], 200)
+    jobs = [
+        *folds(rows, 3)[:2],
+        Job(rows[:9], rows[:99] // 2 + 20),
+        Job(rows[:50] + 1, rows[50:161] + 5),
+        *folds(rows + 165, 3)[1:],
+    ]
+    together = answers(Cpu(1), settings, n_classes, data, [jobs], masks)
+    check(together, settings, n_classes, data, [jobs], masks, 1e-5)
+    alone = answers(Cpu(1), settings, n_classes, data, [[job] for job in jobs], masks)
+    assert_same(together, {key: found.swapaxes(0, 2) for key, found in alone.items()})
+
+
+def test_the_gpu_factors_a_large_matrix_to_the_same_bits(cuda):
+    """Only the CPU works in panels, and skips the zeros of compressed columns."""
+    case = RIDGE, 0, table(140, 120, 0), [folds(np.arange(140), 5)[:2]], masks_of([101, 120], 120)
+    assert_same(answers(Cpu(1), *case), answers(cuda, *case))
+
+
 @every_model
 def test_a_querys_label_changes_no_prediction(settings, n_classes):
     (values, targets, weights), masks, rows = table(60, 50, n_classes), masks_of([5, 50], 50), np.arange(60)
