@@ -24,7 +24,7 @@ from swarmfs.kernels.linear.algebra import (
 )
 from swarmfs.kernels.linear.descent import Loss, Rows, descent, start_rows
 from swarmfs.kernels.linear.products import centre, columns_at_once, cross_products, read_columns
-from swarmfs.kernels.linear.quads import fma, larger, load, store
+from swarmfs.kernels.linear.quads import as_singles, fma, larger, load, store
 from swarmfs.kernels.linear.routine import routine
 from swarmfs.kernels.linear.workspace import Fit, Work
 
@@ -69,8 +69,23 @@ BINARY_LOSS = Loss(_try_step, curvature_from_variances)
 
 
 @helper
+def _keeps_singles(fit: Fit) -> Any:
+    """The descent waits on memory, so the table's own columns stay float32. Compressed ones are float64."""
+    return fit.compressed_stride == 0
+
+
+@helper
+def _read_design(fit: Fit, work: Work, design: Any, stride: Any) -> None:
+    read_columns(fit, work, 0, fit.n_references, design, stride)
+    fill(at(design, fit.size * stride), fit.n_references, 1.0)
+
+
+@helper
 def _find_gradient(fit: Fit, rows: Rows, design: Any, out: Any) -> None:
-    dots(out, design, rows.stride, fit.size + 1, rows.residuals, fit.n_references)
+    if _keeps_singles(fit):
+        dots(out, as_singles(design), rows.stride, fit.size + 1, rows.residuals, fit.n_references)
+    else:
+        dots(out, design, rows.stride, fit.size + 1, rows.residuals, fit.n_references)
 
 
 @helper
@@ -99,9 +114,11 @@ def _find_moves(fit: Fit, rows: Rows, design: Any, direction: Any) -> None:
     depth = columns_at_once(size, n)
     fill(rows.moves, n, direction[size])
     for k in range(0, size, depth):
-        combine(
-            rows.moves, n, at(direction, k), at(design, k * rows.stride), rows.stride, min(depth, size - k)
-        )
+        factors, first, count = at(direction, k), k * rows.stride, min(depth, size - k)
+        if _keeps_singles(fit):
+            combine(rows.moves, n, factors, at(as_singles(design), first), rows.stride, count)
+        else:
+            combine(rows.moves, n, factors, at(design, first), rows.stride, count)
 
 
 _descend = descent(
@@ -113,10 +130,12 @@ _descend = descent(
 @routine
 def fit_logistic(fit: Fit, work: Work, total: Any, penalty: Any) -> None:
     """From the centred matrix."""
-    size, n, rows = fit.size, fit.n_references, start_at_shares(fit, work)
+    size, rows = fit.size, start_at_shares(fit, work)
     design = rows.end  # [size + 1, rows]
-    read_columns(fit, work, 0, n, design, rows.stride)
-    fill(at(design, size * rows.stride), n, 1.0)
+    if _keeps_singles(fit):
+        _read_design(fit, work, as_singles(design), rows.stride)
+    else:
+        _read_design(fit, work, design, rows.stride)
     _try_step(fit, rows, 0.0)
     variance = larger(rows.variances[0], TINY)
     factor(work.matrix, size, size, fit.stride, penalty / variance, work.steps, work.inverses)

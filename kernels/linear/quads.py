@@ -43,7 +43,13 @@ def _spread(builder: Any, value: Any, n_lanes: int = 4) -> Any:
 
 
 def _place(builder: Any, start: Any, at: Any, n_lanes: int = 4) -> Any:
-    return builder.bitcast(builder.gep(start, [at]), ir.VectorType(ir.DoubleType(), n_lanes).as_pointer())
+    return builder.bitcast(builder.gep(start, [at]), ir.VectorType(start.type.pointee, n_lanes).as_pointer())
+
+
+def _read(builder: Any, start: Any, at: Any, n_lanes: int = 4) -> Any:
+    """Float32 is widened."""
+    lanes = builder.load(_place(builder, start, at, n_lanes), align=4)
+    return builder.fpext(lanes, ir.VectorType(ir.DoubleType(), n_lanes))
 
 
 def _fma(builder: Any, *operands: Any) -> Any:
@@ -138,9 +144,19 @@ def lane_sum(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def as_singles(typing: Any, start: Any) -> Any:
+    """The same memory as float32. `load`, `store` and the second factor of a tile convert it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(start), emit
+
+
+@intrinsic
 def load(typing: Any, start: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_place(builder, *args), align=8)
+        return _read(builder, *args)
 
     return QUAD(start, types.int64), emit
 
@@ -148,7 +164,8 @@ def load(typing: Any, start: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, start: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(_spread(builder, args[2]), _place(builder, *args[:2]), align=8)
+        place = _place(builder, *args[:2])
+        builder.store(builder.fptrunc(_spread(builder, args[2]), place.type.pointee), place, align=4)
 
     return types.none(start, types.int64, lanes), emit
 
@@ -192,10 +209,7 @@ def tile(n_rows: int, n_vectors: int, turned: bool = False, n_lanes: int = 4) ->
         with cgutils.for_range(builder, depth) as loop:
             a_row = builder.gep(a, [builder.mul(loop.index, k_step)])
             b_row = builder.gep(b, [builder.mul(loop.index, b_stride)])
-            vectors = [
-                builder.load(_place(builder, b_row, _LONG(n_lanes * j), n_lanes), align=8)
-                for j in range(n_vectors)
-            ]
+            vectors = [_read(builder, b_row, _LONG(n_lanes * j), n_lanes) for j in range(n_vectors)]
             for i in range(n_rows):
                 factor = _spread(
                     builder, builder.load(builder.gep(a_row, [builder.mul(i_step, _LONG(i))])), n_lanes
