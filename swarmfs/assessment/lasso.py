@@ -12,8 +12,9 @@ from swarmfs.data.features import as_dense
 from swarmfs.data.folds import Split
 from swarmfs.data.target import Target
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.blas import one_thread
 from swarmfs.models.fitted import PreparedEstimator
-from swarmfs.models.workers import Workers, one_thread
+from swarmfs.models.workers import Workers
 from swarmfs.seeds import derive
 
 MOST_CLASSES = 30  # each class is a fit of its own

@@ -12,8 +12,10 @@ from swarmfs.data.features import Features, take
 from swarmfs.data.interpolated import find_interpolated
 from swarmfs.data.subject_ids import find_subject_ids
 from swarmfs.data.target import Target
+from swarmfs.kernels.blas import one_thread
 
 
+@one_thread()
 def find_related_rows(
     dataset: Dataset, target: Target, subjects: np.ndarray | None = None
 ) -> tuple[Dataset, np.ndarray]:

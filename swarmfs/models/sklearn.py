@@ -15,6 +15,7 @@ from swarmfs.data.passed_target import Passed
 from swarmfs.data.stack import Stack
 from swarmfs.data.target import Target
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.blas import one_thread
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.jobs import LoadedModel
 from swarmfs.models.base import FIT_NS, Model, Request, Response
@@ -28,7 +29,7 @@ from swarmfs.models.part_inputs import column_names, unread_columns
 from swarmfs.models.parts import all_parts, innermost_models
 from swarmfs.models.row_weights import require_weights, takes_groups
 from swarmfs.models.trainer import Trainer
-from swarmfs.models.workers import Workers, one_thread
+from swarmfs.models.workers import Workers
 from swarmfs.models.wrapped import append_rows, refuse_unreadable_cells
 
 _FITS_A_SEARCH = 2000

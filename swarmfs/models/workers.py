@@ -7,34 +7,23 @@ generation, which for 50,000 x 280 cells costs 0.3 s, against 0.02 s for naming 
 import os
 import pickle
 import shutil
-import sys
 import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
+
+from swarmfs.kernels.blas import one_thread
 
 _START_SECONDS = 1.5  # about what starting the workers costs
 _SHARE_SECONDS = 0.05  # about what handing them one generation's tasks costs
 _BATCHES_A_PROCESS = 4  # so that none is left waiting for one slow batch
 _HOME_PROCESS = os.getpid()  # a forked child inherits joblib's pool, but would wait on it for ever
-
-
-@lru_cache(maxsize=1)
-def _controller(n_modules: int) -> ThreadpoolController:
-    """Finding the loaded BLAS and OpenMP libraries is slow, so it is redone only after an import."""
-    return ThreadpoolController()
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    return _controller(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(maxsize=1)

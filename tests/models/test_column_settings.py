@@ -24,7 +24,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from swarmfs import SubsetScorer, SwarmSelector
-from swarmfs.models.workers import one_thread
+from swarmfs.kernels.blas import one_thread
 
 NAMES = ["site", "age", "ward", "dose", "mass"]
 CATEGORIES, SIGNS, GROUPS = (

@@ -1,5 +1,7 @@
 import multiprocessing
+import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,8 +11,10 @@ from joblib.externals.loky import get_reusable_executor
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info
 
 from swarmfs import Forest, SubsetScorer, SwarmSelector
+from swarmfs.kernels.blas import one_thread
 from swarmfs.models import workers
 from tests.support import jobs
 from tests.support.jobs import SETTINGS, table
@@ -45,6 +49,46 @@ def test_threads_may_share_a_scorer_and_a_fitted_selector():
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(scorer, batches)), list(map(scorer, batches)))
         np.testing.assert_equal(np.concatenate(list(pool.map(fit.predict, parts))), fit.predict(X))
+
+
+def test_overlapping_fits_give_the_blas_its_threads_back():
+    """The second limit begins while the first holds, and ends after it."""
+    began, may_end = threading.Event(), threading.Event()
+    before = [pool["num_threads"] for pool in threadpool_info()]
+
+    def second():
+        with one_thread():
+            began.set()
+            may_end.wait()
+
+    other = threading.Thread(target=second)
+    with one_thread():
+        other.start()
+        began.wait()
+    may_end.set()
+    other.join()
+    assert [pool["num_threads"] for pool in threadpool_info()] == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads each thread's CPU time")
+def test_a_fit_on_one_thread_leaves_the_blas_threads_asleep():
+    """Once woken, each of them spins for a while. They are the only threads that the imports start."""
+    code = """
+import os, time, psutil, scipy.linalg
+from sklearn.datasets import make_classification
+from swarmfs import SwarmSelector
+
+X, y = make_classification(600, 300, random_state=0)
+blas = {thread.id for thread in psutil.Process().threads()} - {os.getpid()}
+def spent():
+    return sum(sum(thread[1:]) for thread in psutil.Process().threads() if thread.id in blas)
+before = -1
+while before < (before := spent()):
+    time.sleep(0.1)
+SwarmSelector(n_jobs=1, max_iter=1, backend="numba").fit(X, y)
+assert spent() < before + 0.03
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def in_a_fork(call, daemon=False):

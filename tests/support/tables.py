@@ -6,7 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from swarmfs import SubsetScorer
-from swarmfs.models.workers import one_thread
+from swarmfs.kernels.blas import one_thread
 
 QUICK = {"n_particles": 8, "max_iter": 4, "n_jobs": 1, "random_state": 0}
 

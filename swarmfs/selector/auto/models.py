@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.blas import one_thread
 from swarmfs.models.forest import Forest
 from swarmfs.models.knn import KNN
 from swarmfs.models.ridge_judge import RidgeJudge
@@ -24,6 +25,7 @@ _PENALTIES = 0.3 / 10.0 ** np.arange(7)  # for each row
 _PROBED_COLUMNS, _PROBED_ROWS = 30, 400
 
 
+@one_thread()
 def ridge_judge(training_set: TrainingSet) -> RidgeJudge:
     """Ridge with a penalty of about half the median variance of the principal components.
 

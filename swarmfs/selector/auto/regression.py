@@ -8,8 +8,8 @@ import numpy as np
 
 from swarmfs.data.device_table import DeviceTable
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.blas import one_thread
 from swarmfs.kernels.ranking.orders import best_first
-from swarmfs.models.workers import one_thread
 from swarmfs.search.space import Space
 from swarmfs.selector.consensus.effort import training_rows
 from swarmfs.selector.consensus.ranking import SplitSet, with_total

@@ -8,10 +8,10 @@ import numpy as np
 
 from swarmfs.data.folds import Folds
 from swarmfs.data.training_set import TrainingSet
+from swarmfs.kernels.blas import one_thread
 from swarmfs.kernels.device import Device
 from swarmfs.kernels.packing import pack
 from swarmfs.kernels.ranking.orders import rank
-from swarmfs.models.workers import one_thread
 from swarmfs.scoring.criterion import Criterion
 from swarmfs.scoring.scorer import Scorer
 from swarmfs.search.budget import Budget

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from swarmfs.data.device_table import DeviceTable
+from swarmfs.kernels.blas import one_thread
 from swarmfs.kernels.device import Array, Device
 from swarmfs.kernels.metrics.tally import sum_in_order
 from swarmfs.kernels.ranking.orders import best_first
@@ -47,6 +48,7 @@ def paired_columns(table: DeviceTable, by_class: list[np.ndarray], columns: Arra
     return found[found >= 0]
 
 
+@one_thread()
 def _correlation_differences(device: Device, by_class: list[Array], means: Array) -> Array:
     """For each column, its greatest chi-square, with any partner, for equal correlations in all classes."""
     xp, width = device.xp, _BLOCK_COLUMNS[device.name]
