@@ -7,9 +7,8 @@ import numpy as np
 
 from swarmfs.kernels.intrinsics import offset as at
 from swarmfs.kernels.jit import helper
-from swarmfs.kernels.linear.algebra import TINY, add_products, factor, fill, gather, mirror, padded, scale
-from swarmfs.kernels.linear.products import LEAST_PENALTY
-from swarmfs.kernels.linear.quads import larger
+from swarmfs.kernels.linear.algebra import add_products, factor, fill, gather, mirror, padded, scale
+from swarmfs.kernels.linear.products import least_penalty
 from swarmfs.kernels.linear.routine import routine
 from swarmfs.kernels.linear.workspace import CHUNK, Fit, Shape, Work, matrix_stride
 from swarmfs.kernels.memory import aligned
@@ -99,10 +98,7 @@ def compress(fit: Fit, work: Work, known: RowProducts, size: Any) -> None:
         _look_up_rows(fit, work, known, size, width)
     else:
         _multiply_rows(fit, work, size, n, width, out, stride)
-    largest = 0.0
-    for i in range(n):
-        largest = larger(out[i * stride + i], largest)
-    factor(out, n, width, stride, larger(largest * LEAST_PENALTY, TINY), work.steps, work.inverses)
+    factor(out, n, width, stride, least_penalty(out, n, stride), work.steps, work.inverses)
     for i in range(n):
         row, root = at(out, i * stride), math.sqrt(work.inverses[i])
         scale(row, width, root)

@@ -94,18 +94,25 @@ def look_up(fit: Fit, kept: Any, kept_rows: Any, kept_columns: Any, out: Any) ->
         gather(out, fit.stride, kept, kept_rows, min(j + 4, width), kept_columns, j)
 
 
+@helper
+def least_penalty(matrix: Any, n: Any, stride: Any) -> Any:
+    """The least that is safe for an n × n matrix of uncentred products."""
+    largest = 0.0
+    for i in range(n):
+        largest = larger(matrix[i * stride + i], largest)
+    return larger(largest * LEAST_PENALTY, TINY)
+
+
 @routine
 def centre(fit: Fit, work: Work) -> tuple[float, float]:
     """Centre the matrix, and set the means. Returns the total weight, and the least penalty that is safe."""
     matrix, stride, ones, sums = work.matrix, fit.stride, fit.size + fit.n_outputs, work.inverses
-    total, largest = larger(matrix[ones * stride + ones], TINY), 0.0
+    total, least = larger(matrix[ones * stride + ones], TINY), least_penalty(matrix, fit.size, stride)
     for i in range(ones):
         sums[i] = matrix[i * stride + ones]
-    for i in range(fit.size):
-        largest = larger(matrix[i * stride + i], largest)
     share, work.means[ones] = 1.0 / total, total
     for i in range(ones):
         mean, start = sums[i] * share, i & -4
         work.means[i] = mean
         add_scaled(at(matrix, i * stride + start), at(sums, start), ones - start, -mean)
-    return total, larger(largest * LEAST_PENALTY, TINY)
+    return total, least
